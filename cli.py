@@ -1,0 +1,210 @@
+"""The `fewsight` command: parse options, call one function, show its result.
+
+Each command imports what it needs when it runs, so that `--help` stays quick.
+"""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from .toolkit.choices import DEFAULT_ENCODER, Mode, Precision
+from .toolkit.errors import FewsightError, UsageError
+from .toolkit.text import printable
+
+if TYPE_CHECKING:
+    from .runtime import Result
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+Model = Annotated[Path, Argument(metavar="MODEL", help="A model folder.")]
+Output = Annotated[Path, Option("--output", "-o", help="The folder to write.")]
+Json = Annotated[bool, Option("--json", help="Print JSON for programs.")]
+Seed = Annotated[int, Option(help="The same seed repeats the result exactly.")]
+Device = Annotated[str, Option(metavar="auto|cpu|cuda[:N]", help="Where to train.")]
+Size = Annotated[int | None, Option(help="Side of the encoder's picture; smaller is faster.")]
+Encoder = Annotated[
+    str, Option(metavar="NAME", help="dinov2-small, resnet18, a timm name or a weights folder.")
+]
+PrecisionOption = Annotated[
+    Precision, Option("--precision", help="auto takes the fastest that agrees with FP32.")
+]
+
+
+def example(*commands: str) -> str:
+    return "\b\nExample:\n" + "\n".join(f"  fewsight {command}" for command in commands)
+
+
+def show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"fewsight {version('fewsight')}")
+        raise typer.Exit
+
+
+@app.callback(epilog=example("adapt examples/ -o shop", "run shop photos/ clip.mp4"))
+def fewsight(
+    version: Annotated[
+        bool, Option("--version", callback=show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Name your things from a few pictures of each, and say "unknown" for everything else."""
+
+
+@app.command(epilog=example("demo"))
+def demo(output: Output = Path("fewsight-demo"), encoder: Encoder = DEFAULT_ENCODER) -> None:
+    """Teach and recognise a drawn scene, end to end."""
+    from .runtime import AdaptOptions
+    from .runtime.demo.walkthrough import run_demo
+
+    outcome = run_demo(output, AdaptOptions(encoder=encoder))
+    print(f"This scene is synthetic: it shows that fewsight works, not how well.\n\n{outcome}\n")
+    print(f"Watch {output / 'annotated.mp4'}. Then put about five pictures of each of your things")
+    print("in examples/<name>/, and try:\n")
+    print("  fewsight adapt examples/ -o shop\n  fewsight run shop photos/ clip.mp4")
+
+
+@app.command(epilog=example("adapt examples/ -o shop", "adapt examples/ -o shop --mode full"))
+def adapt(
+    examples: Annotated[Path, Argument(metavar="EXAMPLES", help="A folder of <class>/<picture>.")],
+    output: Output,
+    encoder: Encoder = DEFAULT_ENCODER,
+    size: Size = None,
+    mode: Annotated[
+        Mode, Option(help="instant is a closed form; head trains it; full tunes the encoder too.")
+    ] = "head",
+    blocks: Annotated[
+        int | None,
+        Option(help="How many last blocks full tunes.  [default: 3 on a CPU, all on a GPU]"),
+    ] = None,
+    unknown: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Pictures of other things, to calibrate with.")
+    ] = None,
+    seed: Seed = 0,
+    device: Device = "auto",
+) -> None:
+    """Teach a model from a few pictures of each thing."""
+    from . import runtime
+    from .runtime.display import adapt_summary
+
+    options = runtime.AdaptOptions(
+        encoder=encoder,
+        size=size,
+        mode=mode,
+        blocks=blocks,
+        unknown=unknown,
+        seed=seed,
+        device=device,
+    )
+    report = runtime.adapt(examples, output, options)
+    print(adapt_summary(report))
+    raise typer.Exit(bool(report.unreadable))
+
+
+@app.command(epilog=example("run shop photos/ clip.mp4", "run shop 'in/**/*.jpg' --json"))
+def run(
+    model: Model,
+    sources: Annotated[
+        list[str], Argument(metavar="SOURCE...", help="Pictures, folders, globs and video files.")
+    ],
+    as_json: Json = False,
+    precision: PrecisionOption = "auto",
+) -> None:
+    """Recognise pictures and every frame of clips."""
+    import json
+
+    from .runtime import Recognizer
+    from .runtime.display import result_lines
+    from .toolkit.progress import log, track
+
+    recognizer = Recognizer.load(model, precision=precision)
+    log.info("Engine: %s.", recognizer.engine)
+    failed = False
+
+    def results() -> Iterator["Result"]:
+        nonlocal failed
+        stream = recognizer.stream(*sources)
+        # On a terminal the rows themselves show progress.
+        for result in stream if sys.stdout.isatty() else track(stream, "Recognising"):
+            failed |= result.status == "error"
+            yield result
+
+    rows = (json.dumps(result.to_dict()) for result in results())
+    for line in rows if as_json else result_lines(results(), recognizer.labels):
+        print(line, flush=True)
+    raise typer.Exit(failed)
+
+
+@app.command(epilog=example("evaluate shop test/"))
+def evaluate(
+    model: Model,
+    folder: Annotated[Path, Argument(metavar="FOLDER", help="A folder of <class>/<picture>.")],
+    as_json: Json = False,
+    precision: PrecisionOption = "auto",
+) -> None:
+    """Measure a model on labelled pictures.
+
+    A subfolder that is not one of the model's classes counts as unknown.
+    """
+    from dataclasses import asdict
+
+    from .runtime import Recognizer, evaluation
+    from .runtime.display import evaluation_summary
+
+    found = evaluation.evaluate(Recognizer.load(model, precision=precision), folder)
+    show(asdict(found) if as_json else evaluation_summary(found))
+    raise typer.Exit(bool(found.unreadable))
+
+
+@app.command(epilog=example("info shop --json"))
+def info(model: Model, as_json: Json = False) -> None:
+    """Show a model's classes and how it was made."""
+    from .runtime.display import model_summary
+    from .toolkit.model.storage import StoredModel
+
+    stored = StoredModel.open(model)
+    fields = {"model": stored.manifest.id, **stored.manifest.model_dump(mode="json")}
+    show(fields if as_json else model_summary(stored))
+
+
+def show(result: str | dict[str, object]) -> None:
+    import json
+
+    print(result if isinstance(result, str) else json.dumps(result))
+
+
+class Notices(logging.Handler):
+    """Looks up standard error at each message, since a progress bar may have taken it over."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
+        lines = map(printable, record.getMessage().split("\n"))
+        print(prefix + "\n".join(lines), file=sys.stderr)
+
+
+def main() -> None:
+    """Run a command; a fault that the user can mend ends it without a traceback."""
+    log = logging.getLogger("fewsight")
+    log.handlers, log.propagate = [Notices()], False
+    log.setLevel(logging.INFO)
+    try:
+        app(prog_name="fewsight")
+    except FewsightError as error:
+        log.error("%s", error)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    except OSError as error:
+        place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        log.error("%s%s", place, error.strerror or error)
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""From a Torch encoder to the graphs that a device executes."""

@@ -1,0 +1,126 @@
+"""INT8 graphs for ONNX Runtime on a CPU, each for one picture at a time."""
+
+from __future__ import annotations
+
+import math
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import helper, numpy_helper
+
+from ..toolkit.arrays import Arrays, Floats, Pixels
+from .backends.backend import INPUT
+
+_CONTRIB = "com.microsoft"
+
+
+def variants(graph: Path) -> tuple[str, str]:
+    """The kinds of INT8 that suit the graph: the quickest, then a more faithful one."""
+    model = onnx.load(graph).graph
+    sizes = {tensor.name: math.prod(tensor.dims) for tensor in model.initializer}
+    in_convolutions = sum(sizes.get(n.input[1], 0) for n in model.node if n.op_type == "Conv")
+    if 2 * in_convolutions > sum(sizes.values()):
+        # Without VNNI, products of 8-bit weights overflow; 7 bits do not.
+        return "static", "static-7bit"
+    return "dynamic", "blockwise"
+
+
+def quantize(graph: Path, variant: str, pictures: Pixels) -> bytes:
+    """`pictures` give the static variants their activation ranges."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folded, quantized = Path(scratch, "folded.onnx"), Path(scratch, "int8.onnx")
+        _fold_constants(graph, folded)
+        if variant.startswith("static"):
+            _quantize_statically(folded, quantized, pictures, variant == "static-7bit")
+            return quantized.read_bytes()
+        model = onnx.load(folded)
+    _quantize_products(model, blockwise=variant == "blockwise")
+    return bytes(model.SerializeToString())
+
+
+def _fold_constants(graph: Path, folded: Path) -> None:
+    """Fold batch normalisation, transposed weights and shape arithmetic away."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.add_free_dimension_override_by_name("batch", 1)
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    options.optimized_model_filepath = str(folded)
+    options.log_severity_level = 3
+    onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+
+def _quantize_statically(source: Path, target: Path, pictures: Pixels, seven_bits: bool) -> None:
+    from onnxruntime import quantization
+
+    quantization.quant_pre_process(source, source, skip_optimization=True, skip_symbolic_shape=True)
+    quantization.quantize_static(
+        source,
+        target,
+        _Feeds(pictures),
+        op_types_to_quantize=["Conv", "Add", "Relu", "MaxPool"],
+        per_channel=True,
+        reduce_range=seven_bits,
+        activation_type=quantization.QuantType.QUInt8,
+        weight_type=quantization.QuantType.QInt8,
+    )
+
+
+class _Feeds:
+    def __init__(self, pictures: Pixels) -> None:
+        self._feeds: Iterator[Arrays] = ({INPUT: picture[None]} for picture in pictures)
+
+    def get_next(self) -> Arrays | None:
+        return next(self._feeds, None)
+
+
+def _quantize_products(model: onnx.ModelProto, blockwise: bool) -> None:
+    """Turn each product with a weight matrix into one that quantises its input as it runs."""
+    graph = model.graph
+    tensors = {tensor.name: tensor for tensor in graph.initializer}
+    for node in graph.node:
+        weight = tensors.get(node.input[1]) if node.op_type == "MatMul" else None
+        if weight is None or len(weight.dims) != 2:
+            continue
+        matrix = numpy_helper.to_array(weight)
+        block = math.gcd(len(matrix), 128)
+        if blockwise and block < 16:
+            continue
+        node.domain = _CONTRIB
+        values, scales = _by_block(node, matrix, block) if blockwise else _by_column(node, matrix)
+        names = [f"{node.output[0]}.{part}" for part in ("weight", "scale")]
+        graph.initializer.extend(map(numpy_helper.from_array, (values, scales), names))
+        node.input[1:] = names
+    used = {name for node in graph.node for name in node.input}
+    for index in reversed(range(len(graph.initializer))):
+        if graph.initializer[index].name not in used:
+            del graph.initializer[index]
+    if all(opset.domain != _CONTRIB for opset in model.opset_import):
+        model.opset_import.append(helper.make_opsetid(_CONTRIB, 1))
+
+
+def _by_column(node: onnx.NodeProto, matrix: Floats) -> tuple[Any, Floats]:
+    """One range for each weight column, and one for the whole input."""
+    node.op_type = "DynamicQuantizeMatMul"
+    scales = _scales(matrix, axis=0)
+    return np.round(matrix / scales).astype(np.int8), scales
+
+
+def _by_block(node: onnx.NodeProto, matrix: Floats, block: int) -> tuple[Any, Floats]:
+    """A range for each block of weights and of input, so that an outlier coarsens only its own."""
+    node.op_type = "MatMulNBits"
+    inputs, outputs = matrix.shape
+    settings = {"K": inputs, "N": outputs, "bits": 8, "block_size": block, "accuracy_level": 4}
+    node.attribute.extend(helper.make_attribute(*item) for item in settings.items())
+    blocks = matrix.T.reshape(outputs, -1, block)
+    scales = _scales(blocks, axis=2)
+    return (np.round(blocks / scales[..., None]) + 128).astype(np.uint8), scales
+
+
+def _scales(weights: Floats, axis: int) -> Floats:
+    scales: Floats = np.maximum(np.abs(weights).max(axis=axis), np.float32(1e-12)) / 127
+    return scales

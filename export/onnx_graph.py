@@ -1,0 +1,84 @@
+"""From a Torch encoder to the canonical FP32 ONNX graph."""
+
+from __future__ import annotations
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import onnx
+import torch
+from onnxscript import ir, optimizer
+
+from ..toolkit.encoders.encoder import Encoder
+from ..toolkit.errors import FewsightError
+from .backends.backend import INPUT, OUTPUT
+from .backends.onnx_runtime import CpuBackend
+from .graph_weights import WEIGHT_PREFIX
+from .parity import require_parity
+
+OPSET = 20  # the highest that TensorRT 10.3 parses
+_PROTOBUF_LIMIT = 2 * 10**9
+
+
+def export_graph(encoder: Encoder) -> bytes:
+    """A self-contained graph from bytes to embeddings, with a free batch, checked against Torch.
+
+    Each weight stays one initialiser under its Torch name, so that tuning can replace it.
+    """
+    name, size = encoder.spec.name, encoder.preprocessing.size
+    if sum(weight.nbytes for weight in encoder.parameters()) > _PROTOBUF_LIMIT:
+        raise FewsightError(f"{name} has over 2 GB of weights, the limit of one ONNX file.")
+    pixels = np.random.default_rng(0).integers(0, 256, (3, size, size, 3), dtype=np.uint8)
+    try:
+        with _quiet():
+            model = _trace(encoder, torch.from_numpy(pixels[:2]))
+    except torch.onnx.OnnxExporterError as error:
+        raise FewsightError(f"Torch cannot export {name} to ONNX; choose another.") from error
+    for node in model.graph.node:
+        del node.metadata_props[:]  # stack traces, with the paths of the exporting machine
+    onnx.helper.set_model_props(model, {"preprocessing": encoder.preprocessing.model_dump_json()})
+    graph = bytes(model.SerializeToString())
+    with torch.no_grad():
+        expected = encoder(torch.from_numpy(pixels)).numpy()
+    require_parity(expected, CpuBackend(graph).embed(pixels))
+    return graph
+
+
+def _trace(encoder: Encoder, pixels: torch.Tensor) -> onnx.ModelProto:
+    program = torch.onnx.export(
+        encoder,
+        (pixels,),
+        input_names=[INPUT],
+        output_names=[OUTPUT],
+        dynamic_shapes=({0: torch.export.Dim("batch", min=1, max=1024)},),
+        opset_version=OPSET,
+        dynamo=True,
+        optimize=False,  # it would merge equal weights and rename folded ones
+        verbose=False,
+    )
+    assert program is not None
+    optimizer.inline(program.model)
+    optimizer.fold_constants(program.model, onnx_shape_inference=True, should_fold=_spares_weights)
+    optimizer.remove_unused_nodes(program.model)
+    return program.model_proto
+
+
+def _spares_weights(node: ir.Node) -> bool | None:
+    names = (value.name or "" for value in node.inputs if value is not None)
+    return False if any(name.startswith(WEIGHT_PREFIX) for name in names) else None
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter's remarks are about Torch's internals; the parity check is the judge."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(before)

@@ -1,0 +1,16 @@
+"""Embeddings by the canonical FP32 graph, from which the head and threshold come."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...export.backends.onnx_runtime import CpuBackend
+from ...toolkit.arrays import Floats, Pixels
+from ...toolkit.parallel import ordered_map
+from ...toolkit.progress import track
+
+
+def embed_exactly(graph: bytes, pixels: Pixels, description: str) -> Floats:
+    backend = CpuBackend(graph)
+    rows = ordered_map(backend.embed, pixels[:, None], backend.workers)
+    return np.concatenate(list(track(rows, description, len(pixels))))

@@ -1,0 +1,110 @@
+"""The user's examples, read at encoder size."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from ...toolkit.arrays import Integers, Pixels
+from ...toolkit.data.folders import class_name, find_classes, find_files
+from ...toolkit.data.pictures import Picture, path_of, read_picture
+from ...toolkit.errors import FewsightError, UnreadableError
+from ...toolkit.files import digest
+from ...toolkit.model.preprocessing import Preprocessing
+from ...toolkit.parallel import ordered_map, usable_cores
+from ...toolkit.progress import log, track
+
+ExampleSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Sequence[Picture]]
+
+UNKNOWN = -1  # the label of a picture that belongs to no class
+MAX_CLASSES = 5_000
+MAX_EXAMPLES = 50_000
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The pictures to learn from, not yet read."""
+
+    names: list[str]
+    pictures: list[tuple[int, Picture]]  # each with its label
+
+
+@dataclass(frozen=True)
+class Examples:
+    names: list[str]
+    pixels: Pixels
+    labels: Integers  # indices into `names`, or UNKNOWN
+    sources: list[str]  # file names; empty for pictures that were not files
+    unreadable: list[str]
+
+
+def list_examples(source: ExampleSource, unknown: str | os.PathLike[str] | None) -> Listing:
+    classes = _named(source) if isinstance(source, Mapping) else find_classes(Path(source))
+    pictures = [(label, p) for label, members in enumerate(classes.values()) for p in members]
+    if unknown is not None:
+        if not (others := list(find_files(Path(unknown))) if Path(unknown).is_dir() else []):
+            raise FewsightError(f"--unknown needs a folder with pictures, and {unknown} is none.")
+        pictures += [(UNKNOWN, path) for path in others]
+    if len(classes) > MAX_CLASSES or len(pictures) > MAX_EXAMPLES:
+        raise FewsightError(
+            f"{len(classes):,} classes with {len(pictures):,} pictures are past the limit of "
+            f"{MAX_CLASSES:,} classes and {MAX_EXAMPLES:,} pictures. Ten a class are plenty."
+        )
+    return Listing(list(classes), pictures)
+
+
+def read_examples(listing: Listing, preprocessing: Preprocessing) -> Examples:
+    """Name and skip what is unreadable; drop copies, which would pass for held-out pictures."""
+
+    def read(entry: tuple[int, Picture]) -> Pixels | UnreadableError:
+        try:
+            return preprocessing.resize(read_picture(entry[1]))
+        except UnreadableError as error:
+            return error
+
+    entries = listing.pictures
+    outcomes = track(ordered_map(read, entries, usable_cores()), "Reading examples", len(entries))
+    pixels = np.empty((len(entries), preprocessing.size, preprocessing.size, 3), np.uint8)
+    labels: list[int] = []
+    sources, unreadable = [], []
+    seen: dict[str, tuple[int, str]] = {}
+    for number, ((label, picture), outcome) in enumerate(zip(entries, outcomes, strict=True), 1):
+        place = path_of(picture) or f"picture {number} (of {listing.names[label]!r})"
+        if isinstance(outcome, UnreadableError):
+            log.warning("%s is left out: %s.", place, outcome)
+            unreadable.append(place)
+            continue
+        if (fingerprint := digest(outcome.tobytes())) in seen:
+            first_label, first_place = seen[fingerprint]
+            if first_label != label:
+                raise FewsightError(
+                    f"{first_place} and {place} are the same picture under two names. Remove one."
+                )
+            log.info("%s is a copy of %s and counts once.", place, first_place)
+            continue
+        seen[fingerprint] = label, place
+        pixels[len(labels)] = outcome
+        labels.append(label)
+        sources.append(Path(path_of(picture) or "").name)
+    if lacking := set(range(len(listing.names))) - set(labels):
+        name = listing.names[min(lacking)]
+        raise FewsightError(f"The class {name!r} has no readable picture. Add one, or remove it.")
+    return Examples(listing.names, pixels[: len(labels)], np.array(labels), sources, unreadable)
+
+
+def _named(source: Mapping[str, Sequence[Picture]]) -> Mapping[str, Sequence[Picture]]:
+    if not source:
+        raise FewsightError("There are no examples. Give a list of pictures for each class name.")
+    classes: dict[str, list[Picture]] = {}
+    for name, members in source.items():
+        if not isinstance(name, str) or not name.strip():
+            raise FewsightError(f"A class name must be text that is not blank, not {name!r}.")
+        if isinstance(members, str | os.PathLike) or not hasattr(members, "__len__"):
+            raise FewsightError(f"The class {name!r} needs a list of pictures, not a single one.")
+        classes.setdefault(class_name(name), []).extend(members)
+    return dict(sorted(classes.items()))

@@ -1,0 +1,164 @@
+"""`adapt`: read, embed, learn, calibrate, store, and prepare this device's engine."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from ...export.pretrained import ExportedEncoder, pretrained_graph
+from ...toolkit.arrays import Arrays, Floats
+from ...toolkit.choices import Mode
+from ...toolkit.devices import choose_device, describe_device, repeatable
+from ...toolkit.model.example_archive import pack_examples
+from ...toolkit.model.head import Head, class_means
+from ...toolkit.model.manifest import (
+    Adaptation,
+    ClassEntry,
+    Manifest,
+    OperatingPoint,
+    Scoring,
+    assign_ids,
+)
+from ...toolkit.model.storage import StoredModel, require_model_target, writing
+from ...toolkit.progress import log
+from ..engine import open_engine
+from .calibration import Evidence, operating_point
+from .embedding import embed_exactly
+from .examples import UNKNOWN, Examples, ExampleSource, list_examples, read_examples
+from .learning import Learnt, learn_full, learn_head, learn_instant
+from .options import AdaptOptions
+from .probes import make_probes
+from .report import AdaptReport
+
+
+@dataclass(frozen=True)
+class _Calibrated:
+    head: Head
+    point: OperatingPoint
+    rows: Arrays  # one for each example
+    probes: Arrays
+
+
+def adapt(
+    examples: ExampleSource, output: str | os.PathLike[str], options: AdaptOptions | None = None
+) -> AdaptReport:
+    """Teach a model and store it in the folder `output`, replacing a model that is there.
+
+    `examples` is a folder of `<class>/<picture>`, or a mapping from class names to lists of
+    paths, Pillow images or RGB arrays.
+    """
+    options = options or AdaptOptions()
+    folder = Path(output)
+    require_model_target(folder)
+    listing = list_examples(examples, options.unknown)
+    if options.device.startswith("cuda"):
+        choose_device(options.device)  # Refuse before the long work, not after.
+    encoder = pretrained_graph(os.fspath(options.encoder), options.size)
+    taught = read_examples(listing, encoder.preprocessing)
+    learnt, adaptation = _learn(encoder, taught, options)
+    calibrated = _calibrate(learnt, taught, options.seed)
+    model = _store(folder, encoder, taught, learnt, calibrated, adaptation)
+    engine = open_engine(model, calibrated.head)
+    return AdaptReport.of(model, str(engine), taught.unreadable)
+
+
+def _learn(
+    encoder: ExportedEncoder, taught: Examples, options: AdaptOptions
+) -> tuple[Learnt, Adaptation]:
+    is_known = taught.labels != UNKNOWN
+    pixels, labels = taught.pixels[is_known], taught.labels[is_known]
+    embeddings = embed_exactly(encoder.graph, pixels, "Embedding examples")
+    mode: Mode = options.mode
+    if len(taught.names) == 1 and mode != "instant":
+        log.info("A single class has no other to train against, so the mode is instant.")
+        mode = "instant"
+    device = None if mode == "instant" else choose_device(options.device)
+    if device is None:
+        learnt = learn_instant(encoder, embeddings, labels)
+    else:
+        with repeatable():
+            if mode == "head":
+                learnt = learn_head(encoder, embeddings, labels, device)
+            else:
+                learnt = learn_full(encoder, pixels, embeddings, labels, device, options)
+    return learnt, Adaptation(
+        mode=mode,
+        seed=options.seed,
+        device=describe_device(device),
+        tuned_blocks=learnt.tuned_blocks,
+        fewsight=version("fewsight"),
+    )
+
+
+def _calibrate(learnt: Learnt, taught: Examples, seed: int) -> _Calibrated:
+    head, held_out = learnt.head, learnt.held_out
+    is_known = taught.labels != UNKNOWN
+    labels = taught.labels[is_known]
+    probes = make_probes(taught.pixels[is_known], seed)
+    extra = np.concatenate([probes, taught.pixels[~is_known]])
+    embedded = embed_exactly(learnt.graph, extra, "Embedding test pictures")
+    probe_embeddings, unknown_embeddings = np.split(embedded, [len(probes)])
+    real_unknown = head.score(unknown_embeddings).unknown_score
+    evidence = Evidence(
+        known=_finite(held_out.as_known),
+        unknown=real_unknown if len(real_unknown) else _finite(held_out.as_unknown),
+        altered=head.score(probe_embeddings).unknown_score,
+        perfect=float(head.score(class_means(learnt.embeddings, labels)).unknown_score.mean()),
+    )
+    threshold, point = operating_point(
+        evidence, held_out, labels, taught.names, has_real_unknowns=len(real_unknown) > 0
+    )
+    # Unknown pictures are listed after the examples.
+    rows = {
+        "embeddings": np.concatenate([learnt.embeddings, unknown_embeddings]),
+        "as_known": np.concatenate([held_out.as_known, np.full_like(real_unknown, np.nan)]),
+        "as_unknown": np.concatenate([held_out.as_unknown, real_unknown]),
+    }
+    stored_probes = {"pixels": probes, "embeddings": probe_embeddings}
+    return _Calibrated(head.with_threshold(threshold), point, rows, stored_probes)
+
+
+def _store(
+    folder: Path,
+    encoder: ExportedEncoder,
+    taught: Examples,
+    learnt: Learnt,
+    calibrated: _Calibrated,
+    adaptation: Adaptation,
+) -> StoredModel:
+    head, labels = calibrated.head, taught.labels
+    counts = np.bincount(labels[labels != UNKNOWN])
+    with writing(folder) as writer:
+        ids, next_id = assign_ids(taught.names, writer.current)
+        class_ids = np.where(labels == UNKNOWN, UNKNOWN, np.array(ids)[labels])
+        files = {
+            "graph": writer.add(learnt.graph, "onnx"),
+            "head": writer.add_arrays(head.to_arrays()),
+            "probes": writer.add_arrays(calibrated.probes),
+            "examples": writer.add_arrays({"class_ids": class_ids, **calibrated.rows}),
+            "pictures": writer.add(pack_examples(taught.pixels, taught.sources), "zip"),
+        }
+        if learnt.original_weights:
+            files["original_weights"] = writer.add_arrays(learnt.original_weights)
+        classes = zip(ids, taught.names, counts.tolist(), strict=True)
+        return writer.commit(
+            Manifest(
+                encoder=encoder.spec,
+                preprocessing=encoder.preprocessing,
+                scoring=Scoring(temperature=head.temperature, pool=head.pool),
+                classes=tuple(ClassEntry(id=i, name=name, examples=n) for i, name, n in classes),
+                next_class_id=next_id,
+                operating_point=calibrated.point,
+                adaptation=adaptation,
+                files=files,
+            )
+        )
+
+
+def _finite(scores: Floats) -> Floats:
+    finite: Floats = scores[np.isfinite(scores)]
+    return finite

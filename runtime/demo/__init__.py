@@ -1,0 +1,1 @@
+"""A drawn scene that exercises the whole product."""

@@ -1,0 +1,110 @@
+"""Results as text for people."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from statistics import fmean
+
+from ..toolkit.model.manifest import OperatingPoint
+from ..toolkit.model.storage import StoredModel
+from ..toolkit.text import percent, printable, table
+from .adaptation.report import AdaptReport
+from .evaluation import Evaluation
+from .results import Result
+
+
+def result_lines(results: Iterable[Result], labels: Sequence[str]) -> Iterator[str]:
+    """A row for each picture, and for each stretch of a clip that gets one answer."""
+    width = max(len("nearest"), *(len(printable(label)) for label in labels))
+
+    def row(answer: str, confidence: str, score: str, nearest: str, source: str) -> str:
+        return f"{answer:{width}}  {confidence:>10}  {score:>13}  {nearest:{width}}  {source}"
+
+    yield row("answer", "confidence", "unknown score", "nearest", "source")
+    tally: Counter[str] = Counter()
+    for stretch in _stretches(results):
+        first, last = stretch[0], stretch[-1]
+        tally[first.status] += len(stretch)
+        source = printable(first.source or "")
+        if first.status == "error":
+            yield row("error", "", "", "", f"{source}: {first.error}")
+            continue
+        if first.frame is not None:
+            source += f"  {first.time:.1f}-{last.time:.1f} s, {len(stretch)} frame(s)"
+        nearest = Counter(result.candidates[0].label for result in stretch).most_common(1)[0][0]
+        yield row(
+            printable(first.label or "unknown"),
+            percent(fmean(result.confidence or 0 for result in stretch)) if first.label else "",
+            f"{fmean(result.unknown_score or 0 for result in stretch):+.2f}",
+            "" if first.label else printable(nearest),
+            source,
+        )
+    errors = f", {tally['error']} unreadable" if tally["error"] else ""
+    yield f"\n{tally['known']} known, {tally['unknown']} unknown{errors}"
+
+
+def _stretches(results: Iterable[Result]) -> Iterator[list[Result]]:
+    def key(result: Result) -> object:
+        return result.frame is not None and (result.source, result.class_id)
+
+    for is_clip, group in groupby(results, key):
+        yield from [list(group)] if is_clip else ([result] for result in group)
+
+
+def adapt_summary(report: AdaptReport) -> str:
+    rows = [
+        ("model", f"{report.path} ({report.model})"),
+        ("classes", f"{len(report.classes)}, from {sum(report.classes.values())} examples"),
+        ("mode", report.mode),
+        ("engine", report.engine),
+        *_estimates(report),
+    ]
+    return table(rows)
+
+
+def model_summary(model: StoredModel) -> str:
+    manifest = model.manifest
+    encoder, how = manifest.encoder, manifest.adaptation
+    blocks = f", {how.tuned_blocks} block(s) tuned" if how.tuned_blocks else ""
+    megabytes = sum(file.size for file in manifest.files.values()) / 1e6
+    rows = [
+        ("model", f"{manifest.id}, format {manifest.format_version}, {megabytes:.1f} MB"),
+        ("encoder", f"{encoder.name}, {manifest.preprocessing.size} px"),
+        ("adapted", f"{how.mode}{blocks}, seed {how.seed}, on {how.device}"),
+        *_estimates(manifest.operating_point),
+    ]
+    classes = [(str(entry.id), str(entry.examples), entry.name) for entry in manifest.classes]
+    return f"{table(rows)}\n\n{table([('id', 'examples', 'class'), *classes])}"
+
+
+def evaluation_summary(evaluation: Evaluation) -> str:
+    classes = [
+        (
+            outcome.name,
+            "known" if outcome.is_known else "unknown",
+            *map(str, (outcome.pictures, outcome.right, outcome.rejected)),
+        )
+        for outcome in evaluation.classes
+    ]
+    known, unknown = evaluation.known_pictures, evaluation.unknown_pictures
+    figures = [
+        ("accuracy", percent(evaluation.accuracy, 1), "nearest class, with no rejection"),
+        ("AUROC", percent(evaluation.auroc, 1), ""),
+        ("knowns kept", percent(evaluation.known_kept, 1), f"of {known}"),
+        ("unknowns rejected", percent(evaluation.unknown_rejected, 1), f"of {unknown}"),
+    ]
+    header = ("folder", "counts as", "pictures", "right", "rejected")
+    return f"{table([header, *classes])}\n\n{table(figures)}"
+
+
+def _estimates(point: OperatingPoint | AdaptReport) -> list[tuple[str, str]]:
+    shares = {
+        "accuracy": point.accuracy,
+        "knowns kept": point.known_kept,
+        "unknowns rejected": point.unknown_rejected,
+    }
+    found = ", ".join(f"{name} {percent(s)}" for name, s in shares.items() if s is not None)
+    rows = [("held out", f"{found} (for pictures like the examples)")] if found else []
+    return [*rows, ("threshold", point.trust), *(("note", note) for note in point.notes)]

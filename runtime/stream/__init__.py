@@ -1,0 +1,1 @@
+"""Sources of pictures, and what becomes of their results."""

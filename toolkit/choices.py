@@ -1,0 +1,24 @@
+"""Option values that the command line shares with the library; cheap to import."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, get_args
+
+from .errors import UsageError
+
+Mode = Literal["instant", "head", "full"]
+Precision = Literal["auto", "fp32", "fp16", "int8"]
+
+DEFAULT_ENCODER = "dinov2-small"
+
+
+def require_choice(option: str, value: str, choices: Any) -> None:
+    """Refuse a value that is not in the `Literal` type `choices`."""
+    if value not in get_args(choices):
+        raise UsageError(f"{option} must be one of {', '.join(get_args(choices))}, not {value!r}.")
+
+
+def require_range(option: str, value: float | None, low: float, high: float) -> None:
+    """Refuse a number outside `low` to `high`; None stands for the default and passes."""
+    if value is not None and not low <= value <= high:
+        raise UsageError(f"{option} must be between {low} and {high}, not {value}.")

@@ -1,0 +1,37 @@
+"""Random views of pictures, made in Torch on the device that holds them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """The largest change of each kind. The defaults keep hue and handedness, which tell things apart."""
+
+    zoom: float = 0.2
+    shift: float = 0.08  # of the side
+    degrees: float = 12.0
+    light: float = 0.35  # brightness and contrast
+
+    def __call__(self, pixels: Tensor, generator: torch.Generator) -> Tensor:
+        """B x H x W x 3 values from 0 to 255, in and out. `generator` is on the CPU."""
+        draws = (2 * torch.rand(6, len(pixels), generator=generator) - 1).to(pixels.device)
+        zoom, turn, right, down, brightness, contrast = draws
+        scale, angle = torch.exp(self.zoom * zoom), math.radians(self.degrees) * turn
+        cos, sin = scale * angle.cos(), scale * angle.sin()
+        rows = [cos, -sin, 2 * self.shift * right, sin, cos, 2 * self.shift * down]
+        pictures = pixels.permute(0, 3, 1, 2).float()
+        grid = functional.affine_grid(
+            torch.stack(rows, dim=1).view(-1, 2, 3), list(pictures.shape), align_corners=False
+        )
+        views = functional.grid_sample(pictures, grid, padding_mode="border", align_corners=False)
+        grey = views.mean(dim=(1, 2, 3), keepdim=True)
+        views = grey + (views - grey) * torch.exp(self.light * contrast).view(-1, 1, 1, 1)
+        views = views * torch.exp(self.light * brightness).view(-1, 1, 1, 1)
+        return views.clamp(0, 255).permute(0, 2, 3, 1)

@@ -1,0 +1,66 @@
+"""DINOv2 weights in the layout of the transformers library, for timm's vision transformer."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..errors import FewsightError
+
+ARCHITECTURE = "vit_small_patch14_dinov2"
+
+_LAYERS = {
+    "attention.output.dense": "attn.proj",
+    "norm1": "norm1",
+    "norm2": "norm2",
+    "mlp.fc1": "mlp.fc1",
+    "mlp.fc2": "mlp.fc2",
+}
+
+
+def arguments(config: dict[str, Any], size: int) -> dict[str, Any]:
+    """What makes timm's small model one of the configured width and depth."""
+    if config.get("use_swiglu_ffn"):
+        raise FewsightError("DINOv2 with SwiGLU layers loads by its timm name only.")
+    return {
+        "img_size": size,
+        "patch_size": config["patch_size"],
+        "embed_dim": config["hidden_size"],
+        "depth": config["num_hidden_layers"],
+        "num_heads": config["num_attention_heads"],
+        "mlp_ratio": config.get("mlp_ratio", 4),
+    }
+
+
+def convert(weights: dict[str, Tensor], depth: int, grid: int) -> dict[str, Tensor]:
+    """timm's state dictionary for pictures of `grid` x `grid` patches."""
+    state = {
+        "cls_token": weights["embeddings.cls_token"],
+        "pos_embed": _resampled(weights["embeddings.position_embeddings"], grid),
+    }
+    for kind in ("weight", "bias"):
+        state[f"patch_embed.proj.{kind}"] = weights[
+            f"embeddings.patch_embeddings.projection.{kind}"
+        ]
+        state[f"norm.{kind}"] = weights[f"layernorm.{kind}"]
+    for index in range(depth):
+        old, new = f"encoder.layer.{index}", f"blocks.{index}"
+        for number in (1, 2):
+            state[f"{new}.ls{number}.gamma"] = weights[f"{old}.layer_scale{number}.lambda1"]
+        for kind in ("weight", "bias"):
+            parts = (f"{old}.attention.attention.{p}.{kind}" for p in ("query", "key", "value"))
+            state[f"{new}.attn.qkv.{kind}"] = torch.cat([weights[part] for part in parts])
+            for source, target in _LAYERS.items():
+                state[f"{new}.{target}.{kind}"] = weights[f"{old}.{source}.{kind}"]
+    return state
+
+
+def _resampled(positions: Tensor, grid: int) -> Tensor:
+    """Bicubic without antialiasing, as the model's authors do on every pass."""
+    trained = math.isqrt(positions.shape[1] - 1)
+    square = positions[:, 1:].float().unflatten(1, (trained, trained)).permute(0, 3, 1, 2)
+    square = torch.nn.functional.interpolate(square, size=(grid, grid), mode="bicubic")
+    return torch.cat([positions[:, :1], square.flatten(2).transpose(1, 2)], dim=1)

@@ -1,0 +1,163 @@
+"""Encoders by name, from a weights folder, or from what a model has stored."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from huggingface_hub import hf_hub_download
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from torch import Tensor, nn
+
+from ..errors import FewsightError, UsageError
+from ..model.manifest import EncoderSpec
+from ..model.preprocessing import Preprocessing
+from . import dinov2
+from .encoder import Encoder
+from .names import HUB_ENCODERS, WEIGHT_FILES, weights_folder
+from .timm_stages import divide
+
+DINOV2_SIZE = 224
+
+
+def load_encoder(name: str, size: int | None = None) -> Encoder:
+    """A pretrained encoder for pictures of `size`, by default the one it suits."""
+    if name in HUB_ENCODERS:
+        with _downloading(name):
+            config, weights = (Path(hf_hub_download(HUB_ENCODERS[name], f)) for f in WEIGHT_FILES)
+        return _from_files(name, config, weights, size)
+    if folder := weights_folder(name):
+        config, weights = (folder / file for file in WEIGHT_FILES)
+        return _from_files(folder.resolve().name, config, weights, size)
+    return _from_timm(name, size)
+
+
+def rebuild_encoder(
+    spec: EncoderSpec, preprocessing: Preprocessing, weights: Mapping[str, Tensor]
+) -> Encoder:
+    """The encoder whose graph holds `weights`, which lack only what inference never reads."""
+    network = _create(spec.architecture, spec.arguments)
+    encoder = _assemble(network, spec.name, spec.architecture, spec.arguments, preprocessing)
+    encoder.load_state_dict(weights, strict=False)
+    return encoder
+
+
+def _from_files(name: str, config_path: Path, weights_path: Path, size: int | None) -> Encoder:
+    try:
+        config = json.loads(config_path.read_bytes())
+        weights = load_file(weights_path)
+        if config.get("model_type") == "dinov2":
+            return _from_dinov2(name, config, weights, size or DINOV2_SIZE)
+        if "architecture" in config:
+            return _from_timm_files(name, config, weights_path, size)
+    except (KeyError, ValueError, RuntimeError, SafetensorError) as error:
+        if isinstance(error, UsageError):
+            raise
+        cause = str(error).partition("\n")[0]
+        raise FewsightError(
+            f"The weights in {weights_path.parent} do not load ({cause}). Fetch them again."
+        ) from error
+    raise FewsightError(f"{config_path} describes neither a timm model nor DINOv2.")
+
+
+def _from_dinov2(
+    name: str, config: dict[str, Any], weights: dict[str, Tensor], size: int
+) -> Encoder:
+    patch = config["patch_size"]
+    if size % patch:
+        nearest = max(2, round(size / patch)) * patch
+        raise UsageError(f"--size must be a multiple of {patch} for {name}, such as {nearest}.")
+    arguments = dinov2.arguments(config, size)
+    network = _create(dinov2.ARCHITECTURE, arguments)
+    network.load_state_dict(dinov2.convert(weights, arguments["depth"], size // patch))
+    recipe = Preprocessing(size=size, mean=IMAGENET_DEFAULT_MEAN, deviation=IMAGENET_DEFAULT_STD)
+    return _assemble(network, name, dinov2.ARCHITECTURE, arguments, recipe)
+
+
+def _from_timm_files(name: str, config: dict[str, Any], weights: Path, size: int | None) -> Encoder:
+    settings = config.get("pretrained_cfg", config)
+    recipe, arguments = _timm_recipe(settings, size)
+    arguments = config.get("model_args", {}) | arguments
+    source = {"file": str(weights), "custom_load": False}
+    network = _create(config["architecture"], arguments, pretrained=True, overlay=source)
+    return _assemble(network, name, config["architecture"], arguments, recipe)
+
+
+def _from_timm(name: str, size: int | None) -> Encoder:
+    try:
+        known = timm.models.get_pretrained_cfg(name) if timm.is_model(name) else None
+    except RuntimeError:  # a known architecture with an unknown tag
+        known = None
+    if known is None or not known.has_weights:
+        raise UsageError(
+            f"No encoder is called {name!r}. Give {', '.join(HUB_ENCODERS)}, the name of a "
+            "pretrained timm model, or a weights folder."
+        )
+    recipe, arguments = _timm_recipe(known.to_dict(), size)
+    with _downloading(name):
+        network = _create(name, arguments, pretrained=True)
+    return _assemble(network, name, name.partition(".")[0], arguments, recipe)
+
+
+def _timm_recipe(
+    settings: dict[str, Any], size: int | None
+) -> tuple[Preprocessing, dict[str, Any]]:
+    size = size or settings["input_size"][-1]
+    recipe = Preprocessing(size=size, mean=settings["mean"], deviation=settings["std"])
+    return recipe, {"img_size": size} if settings.get("fixed_input_size") else {}
+
+
+def _create(
+    architecture: str,
+    arguments: Mapping[str, Any],
+    pretrained: bool = False,
+    overlay: dict[str, Any] | None = None,
+) -> nn.Module:
+    if not timm.is_model(architecture):
+        raise FewsightError(f"This timm has no architecture {architecture!r}. Upgrade timm.")
+    # Initialising weights must not disturb the caller's random numbers.
+    with torch.random.fork_rng(devices=[]):
+        return timm.create_model(
+            architecture,
+            pretrained=pretrained,
+            pretrained_cfg_overlay=overlay,
+            **{**arguments, "num_classes": 0},
+        ).eval()
+
+
+def _assemble(
+    network: nn.Module,
+    name: str,
+    architecture: str,
+    arguments: dict[str, Any],
+    recipe: Preprocessing,
+) -> Encoder:
+    probe = torch.randn(1, 3, recipe.size, recipe.size, generator=torch.Generator().manual_seed(0))
+    try:
+        with torch.no_grad():
+            dimension = network(probe).shape[1]
+    except (AssertionError, RuntimeError) as error:
+        raise UsageError(f"{name} cannot take --size {recipe.size}: {error}") from error
+    spec = EncoderSpec(
+        name=name, architecture=architecture, arguments=arguments, dimension=dimension
+    )
+    return Encoder(network, divide(network, probe), spec, recipe)
+
+
+@contextmanager
+def _downloading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The hub's errors change class with its HTTP library.
+        cause = str(error).strip().partition("\n")[0]
+        raise FewsightError(
+            f"Cannot fetch the weights of {name}: {cause}\n"
+            "They download once from huggingface.co; offline, give --encoder a weights folder."
+        ) from error

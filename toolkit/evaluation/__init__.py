@@ -1,0 +1,1 @@
+"""Measuring open-set recognition."""

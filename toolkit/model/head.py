@@ -1,0 +1,112 @@
+"""The one head: from an embedding to class logits and an unknown score, in NumPy.
+
+z             = project(embedding)
+class n       = -|z - w_n|^2 / temperature
+unknown       = -a |z - w_open|^2 / temperature + b
+unknown_score = unknown - pool(classes) - offset[nearest class]
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from ..arrays import Arrays, Floats, Integers
+
+Pool = Literal["max", "logsumexp"]
+
+
+def unit(vectors: Floats) -> Floats:
+    """Each row scaled to length one; a row of zeros stays as it is."""
+    scaled: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+    return scaled
+
+
+def project(embeddings: Floats, projection: Floats | None) -> Floats:
+    """Normalise, map linearly, normalise; without a projection, the identity of the paper."""
+    return embeddings if projection is None else unit(unit(embeddings) @ projection)
+
+
+def class_means(vectors: Floats, labels: Integers) -> Floats:
+    """The mean row of each label from 0 to the highest; each must occur."""
+    counts = np.bincount(labels)
+    sums = np.add.reduceat(vectors[np.argsort(labels, kind="stable")], np.cumsum(counts) - counts)
+    means: Floats = sums / counts[:, None].astype(vectors.dtype)
+    return means
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The head's output for P pictures and N classes."""
+
+    classes: Floats  # P x N logits
+    unknown: Floats  # P logits, less the nearest class's offset
+    unknown_score: Floats  # P, rejected when above 0
+
+    @property
+    def nearest(self) -> Integers:
+        nearest: Integers = self.classes.argmax(axis=1)
+        return nearest
+
+    @property
+    def probabilities(self) -> Floats:
+        """P x N; what a row lacks to one is the probability of unknown (Eq. 1)."""
+        total = np.logaddexp(np.logaddexp.reduce(self.classes, axis=1), self.unknown)
+        probabilities: Floats = np.exp(self.classes - total[:, None])
+        return probabilities
+
+
+@dataclass(frozen=True)
+class Head:
+    """The parameters for N classes in D dimensions."""
+
+    prototypes: Floats  # N x D
+    open_prototype: Floats  # D
+    a: float
+    b: float
+    temperature: float
+    offsets: Floats  # N
+    projection: Floats | None  # D x D, applied to row vectors
+    pool: Pool = "max"
+
+    def score(self, embeddings: Floats) -> Scores:
+        """Score P x D embeddings."""
+        z = project(embeddings, self.projection)
+        distances = np.square(z).sum(axis=1, keepdims=True) - 2 * z @ self.prototypes.T
+        classes = -(distances + self._squared_lengths) / self.temperature
+        open_distances = np.square(z - self.open_prototype).sum(axis=1)
+        unknown = -self.a * open_distances / self.temperature + self.b
+        unknown = unknown - self.offsets[classes.argmax(axis=1)]
+        pool = np.maximum if self.pool == "max" else np.logaddexp
+        return Scores(classes, unknown, unknown - pool.reduce(classes, axis=1))
+
+    def with_threshold(self, threshold: float) -> Head:
+        """The same head, rejecting where its score without offsets is above `threshold`."""
+        return replace(self, offsets=np.full(len(self.prototypes), threshold, np.float32))
+
+    def to_arrays(self) -> Arrays:
+        """What is stored beside the manifest, which holds the temperature and the pool."""
+        names = ("prototypes", "open_prototype", "a", "b", "offsets", "projection")
+        values = {name: getattr(self, name) for name in names}
+        return {n: np.asarray(v, np.float32) for n, v in values.items() if v is not None}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, temperature: float, pool: Pool) -> Head:
+        return cls(
+            prototypes=arrays["prototypes"],
+            open_prototype=arrays["open_prototype"],
+            a=float(arrays["a"].item()),
+            b=float(arrays["b"].item()),
+            temperature=temperature,
+            offsets=arrays["offsets"],
+            projection=arrays.get("projection"),
+            pool=pool,
+        )
+
+    @cached_property
+    def _squared_lengths(self) -> Floats:
+        lengths: Floats = np.square(self.prototypes).sum(axis=1)
+        return lengths

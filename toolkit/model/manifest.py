@@ -1,0 +1,120 @@
+"""The manifest: everything about a model that is not a large array."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from typing import Literal
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from ..choices import Mode
+from ..files import digest
+from .head import Pool
+from .preprocessing import Preprocessing
+from .record import Record
+
+FORMAT_VERSION = 1
+
+Trust = Literal["measured", "rough", "guess"]
+
+
+class EncoderSpec(Record):
+    """Enough to build the network again, without its weights and without a hub."""
+
+    name: str
+    architecture: str
+    arguments: dict[str, bool | int | float | list[int]] = Field(default_factory=dict)
+    dimension: PositiveInt
+
+
+class StoredFile(Record):
+    """An immutable file, named by its SHA-256, so that a name cannot lead out of the folder."""
+
+    name: str = Field(pattern=r"^[0-9a-f]{64}\.[a-z]{1,16}$")
+    size: NonNegativeInt
+
+    @property
+    def digest(self) -> str:
+        return self.name.partition(".")[0]
+
+
+class ClassEntry(Record):
+    id: NonNegativeInt
+    name: str = Field(min_length=1)
+    examples: PositiveInt
+
+
+class Scoring(Record):
+    temperature: PositiveFloat
+    pool: Pool
+
+
+class OperatingPoint(Record):
+    """How the threshold was set, with the shares that held-out examples gave at it."""
+
+    rule: str
+    trust: Trust
+    score_spread: PositiveFloat
+    accuracy: float | None
+    known_kept: float | None
+    unknown_rejected: float | None
+    notes: tuple[str, ...]
+
+
+class Adaptation(Record):
+    """How, and on what, the model was adapted."""
+
+    mode: Mode
+    seed: int
+    device: str
+    tuned_blocks: NonNegativeInt
+    fewsight: str
+
+
+class Manifest(Record):
+    """`classes` are in the order of the head's rows."""
+
+    format: Literal["fewsight"] = "fewsight"
+    format_version: int = FORMAT_VERSION
+    encoder: EncoderSpec
+    preprocessing: Preprocessing
+    scoring: Scoring
+    classes: tuple[ClassEntry, ...] = Field(min_length=1)
+    next_class_id: NonNegativeInt
+    operating_point: OperatingPoint
+    adaptation: Adaptation
+    files: dict[str, StoredFile]
+
+    @model_validator(mode="after")
+    def _check(self) -> Manifest:
+        ids = {entry.id for entry in self.classes}
+        if len(ids) < len(self.classes) or max(ids) >= self.next_class_id:
+            raise ValueError("class ids must be unique and below next_class_id")
+        if missing := {"graph", "head", "probes"} - self.files.keys():
+            raise ValueError(f"files lacks {', '.join(sorted(missing))}")
+        return self
+
+    @property
+    def id(self) -> str:
+        """A short name for all that the answers depend on."""
+        parts = [
+            self.files["graph"].name,
+            self.files["head"].name,
+            self.preprocessing.model_dump(exclude_defaults=True),
+            self.scoring.model_dump(),
+            [(entry.id, entry.name) for entry in self.classes],
+        ]
+        return digest(json.dumps(parts, sort_keys=True).encode())[:12]
+
+
+def assign_ids(names: Iterable[str], earlier: Manifest | None) -> tuple[list[int], int]:
+    """Ids for `names`, and the next free one. A name keeps its id, and no id is used again."""
+    taken = {entry.name: entry.id for entry in earlier.classes} if earlier else {}
+    next_id = earlier.next_class_id if earlier else 0
+    ids = []
+    for name in names:
+        if name not in taken:
+            taken[name], next_id = next_id, next_id + 1
+        ids.append(taken[name])
+    return ids, next_id

@@ -1,0 +1,44 @@
+"""The one preprocessing recipe, shared by adaptation, export and inference."""
+
+from __future__ import annotations
+
+from typing import cast
+
+import cv2
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from ..arrays import Pixels
+from .record import Record
+
+MIN_SIZE, MAX_SIZE = 16, 1024
+
+
+class Preprocessing(Record):
+    """`resize` makes the graph's input; the graph itself applies `mean` and `deviation`."""
+
+    size: int = Field(ge=MIN_SIZE, le=MAX_SIZE)
+    mean: tuple[float, float, float]
+    deviation: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
+
+    def resize(self, picture: Pixels) -> Pixels:
+        """Stretch the whole picture to a square, so that a thing at its edge is not cut off."""
+        return _stretch(picture, self.size)
+
+
+def _stretch(picture: Pixels, size: int) -> Pixels:
+    """Bilinear to a power-of-two multiple of `size`, then halvings.
+
+    No step shrinks by more than two, so every pixel counts, as in area averaging, which takes
+    four times as long at other ratios.
+    """
+    longest = max(picture.shape[:2])
+    side = size
+    while 2 * side < longest:
+        side *= 2
+    method = cv2.INTER_CUBIC if longest < size else cv2.INTER_LINEAR
+    resized = cv2.resize(np.ascontiguousarray(picture), (side, side), interpolation=method)
+    while side > size:
+        side //= 2
+        resized = cv2.resize(resized, (side, side), interpolation=cv2.INTER_AREA)
+    return cast(Pixels, resized)

@@ -1,0 +1,58 @@
+"""Progress and notices, both on standard error."""
+
+from __future__ import annotations
+
+import logging
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+Item = TypeVar("Item")
+
+log = logging.getLogger("fewsight")
+
+_display: ContextVar[Progress | None] = ContextVar("display", default=None)
+
+
+def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
+    """Yield `items` while a bar advances, if standard error is a terminal."""
+    if not sys.stderr.isatty():
+        yield from items
+        return
+    with _shared_display() as display:
+        task = display.add_task(description, total=total)
+        try:
+            for item in items:
+                yield item
+                display.advance(task)
+        finally:
+            display.remove_task(task)
+
+
+@contextmanager
+def working(description: str) -> Iterator[None]:
+    """Show a bar without an end while a step of unknown length runs."""
+    for _ in track([None], description):
+        yield
+
+
+@contextmanager
+def _shared_display() -> Iterator[Progress]:
+    """A terminal has room for one live display, so nested loops add their bars to it."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    if (display := _display.get()) is not None:
+        yield display
+        return
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
+        _display.set(display)
+        try:
+            yield display
+        finally:
+            _display.set(None)
