@@ -17,6 +17,9 @@ from ..toolkit.arrays import Arrays, Floats, Pixels
 from .backends.backend import INPUT
 
 _CONTRIB = "com.microsoft"
+# A transformer's first block. On plain backgrounds its tokens differ by less than a step of INT8:
+# quantising it too takes DINOv2's cosine to FP32 on handwriting from 0.99 to 0.87.
+_EXACT_PRODUCTS = 4
 
 
 def variants(graph: Path) -> tuple[str, str]:
@@ -51,7 +54,12 @@ def _fold_constants(graph: Path, folded: Path) -> None:
     options.add_session_config_entry("session.disable_prepacking", "1")
     options.optimized_model_filepath = str(folded)
     options.log_severity_level = 3
-    onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    onnxruntime.InferenceSession(
+        graph,
+        options,
+        providers=["CPUExecutionProvider"],
+        disabled_optimizers=["MatMulAddFusion"],  # It would turn the products into Gemm.
+    )
 
 
 def _quantize_statically(source: Path, target: Path, pictures: Pixels, seven_bits: bool) -> None:
@@ -82,11 +90,10 @@ def _quantize_products(model: onnx.ModelProto, blockwise: bool) -> None:
     """Turn each product with a weight matrix into one that quantises its input as it runs."""
     graph = model.graph
     tensors = {tensor.name: tensor for tensor in graph.initializer}
-    for node in graph.node:
-        weight = tensors.get(node.input[1]) if node.op_type == "MatMul" else None
-        if weight is None or len(weight.dims) != 2:
-            continue
-        matrix = numpy_helper.to_array(weight)
+    matrices = {name for name, tensor in tensors.items() if len(tensor.dims) == 2}
+    products = [n for n in graph.node if n.op_type == "MatMul" and n.input[1] in matrices]
+    for node in products[_EXACT_PRODUCTS:]:
+        matrix = numpy_helper.to_array(tensors[node.input[1]])
         block = math.gcd(len(matrix), 128)
         if blockwise and block < 16:
             continue

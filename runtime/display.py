@@ -50,7 +50,8 @@ def _stretches(results: Iterable[Result]) -> Iterator[list[Result]]:
         return result.frame is not None and (result.source, result.class_id)
 
     for is_clip, group in groupby(results, key):
-        yield from [list(group)] if is_clip else ([result] for result in group)
+        members = iter(group)
+        yield from [list(members)] if is_clip else ([result] for result in members)
 
 
 def adapt_summary(report: AdaptReport) -> str:

@@ -30,6 +30,7 @@ _LOAD_PROBES = 2
 @dataclass(frozen=True)
 class Engine:
     backend: Backend
+    graph: Path
     precision: str
     variant: str | None = None
 
@@ -85,13 +86,13 @@ class _Graphs:
         self._verdict_path = cache_path("verdicts", key, ".json")
 
     def fp32(self) -> Engine:
-        backend = CpuBackend(self._model.path("graph"))
+        backend = CpuBackend(graph := self._model.path("graph"))
         if not self._reproduces(backend, FP32_TOLERANCE):
             raise FewsightError(
                 f"On this device the model {self._model.folder} does not give the results stored "
                 "with it. Run it with another version of ONNX Runtime, or adapt again here."
             )
-        return Engine(backend, "fp32")
+        return Engine(backend, graph, "fp32")
 
     def int8(self, required_gain: float) -> Engine | None:
         for _ in range(2):
@@ -100,7 +101,7 @@ class _Graphs:
                 break
             backend = self._load(verdict.variant)
             if self._reproduces(backend, 1.1 * verdict.error + FP32_TOLERANCE):
-                return Engine(backend, "int8", verdict.variant)
+                return Engine(backend, self._int8_path(verdict.variant), "int8", verdict.variant)
             # The cache was damaged, or has moved to another kind of processor.
             self._int8_path(verdict.variant).unlink(missing_ok=True)
             self._verdict_path.unlink(missing_ok=True)

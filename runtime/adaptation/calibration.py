@@ -19,7 +19,7 @@ _LEAST_SPREAD = 0.02
 
 @dataclass(frozen=True)
 class Evidence:
-    """Unknown scores before any offset."""
+    """Unbiased unknown scores."""
 
     known: Floats  # of held-out examples
     unknown: Floats  # of held-out classes, or of real unknown pictures
@@ -82,9 +82,8 @@ def _deviations(known: Floats, unknown: Floats) -> tuple[float, float]:
     """Each side's deviation, with one degree of freedom borrowed from both."""
     squares = [float(np.square(side - side.mean()).sum()) for side in (known, unknown)]
     pooled = max(sum(squares) / max(len(known) + len(unknown) - 2, 1), 1e-12)
-    return ((squares[0] + pooled) / len(known)) ** 0.5, (
-        (squares[1] + pooled) / len(unknown)
-    ) ** 0.5
+    variances = (squares[0] + pooled) / len(known), (squares[1] + pooled) / len(unknown)
+    return variances[0] ** 0.5, variances[1] ** 0.5
 
 
 def _judge(

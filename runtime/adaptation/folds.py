@@ -18,7 +18,7 @@ Fit = Callable[[Integers, Integers], tuple[Head, Floats]]
 
 @dataclass(frozen=True)
 class HeldOut:
-    """For each example, NaN or -1 where no fold could tell."""
+    """For each example, NaN or -1 where no fold could tell. Scores are `Head.unbiased`."""
 
     as_known: Floats  # its unknown score with the example left out
     as_unknown: Floats  # its unknown score with its whole class left out
@@ -34,7 +34,7 @@ def cross_fit(fit: Fit, labels: Integers, folds: int, is_costly: bool) -> HeldOu
         members, others = np.flatnonzero(~left_out), np.flatnonzero(left_out)
         classes, member_labels = np.unique(labels[members], return_inverse=True)
         head, embeddings = fit(members, member_labels)
-        scores = head.score(embeddings[others])
+        scores = head.unbiased().score(embeddings[others])
         is_known = np.isin(labels[others], classes)
         as_known[others[is_known]] = scores.unknown_score[is_known]
         as_unknown[others[~is_known]] = scores.unknown_score[~is_known]

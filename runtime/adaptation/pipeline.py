@@ -95,7 +95,7 @@ def _learn(
 
 
 def _calibrate(learnt: Learnt, taught: Examples, seed: int) -> _Calibrated:
-    head, held_out = learnt.head, learnt.held_out
+    head, held_out = learnt.head.unbiased(), learnt.held_out
     is_known = taught.labels != UNKNOWN
     labels = taught.labels[is_known]
     probes = make_probes(taught.pixels[is_known], seed)
@@ -119,7 +119,7 @@ def _calibrate(learnt: Learnt, taught: Examples, seed: int) -> _Calibrated:
         "as_unknown": np.concatenate([held_out.as_unknown, real_unknown]),
     }
     stored_probes = {"pixels": probes, "embeddings": probe_embeddings}
-    return _Calibrated(head.with_threshold(threshold), point, rows, stored_probes)
+    return _Calibrated(learnt.head.with_threshold(threshold), point, rows, stored_probes)
 
 
 def _store(

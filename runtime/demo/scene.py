@@ -45,11 +45,16 @@ def _gear(pen: ImageDraw.ImageDraw) -> None:
 
 
 def _parcel(pen: ImageDraw.ImageDraw) -> None:
-    pen.rectangle((80, 130, 520, 470), fill="#c4955a", outline="#8a6436", width=8)
-    pen.rectangle((270, 130, 330, 470), fill="#e6d3a8")
-    pen.rectangle((360, 350, 495, 445), fill="white")
-    for bar in range(372, 485, 14):
-        pen.line((bar, 365, bar, 430), fill="black", width=4 + bar % 5)
+    faces = {
+        "#dcb077": [(300, 70), (520, 180), (300, 290), (80, 180)],
+        "#c4955a": [(80, 180), (300, 290), (300, 540), (80, 430)],
+        "#a87a42": [(300, 290), (520, 180), (520, 430), (300, 540)],
+    }
+    for colour, corners in faces.items():
+        pen.polygon(corners, fill=colour, outline="#7a5630", width=5)
+    tape = [(170, 135), (215, 112), (435, 222), (435, 310), (390, 332), (390, 245)]
+    pen.polygon(tape, fill="#f1e3bf")
+    pen.polygon([(115, 330), (215, 380), (215, 450), (115, 400)], fill="white")
 
 
 def _bottle(pen: ImageDraw.ImageDraw) -> None:

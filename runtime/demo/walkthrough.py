@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from PIL import Image
@@ -63,11 +65,15 @@ def run_demo(folder: Path, options: AdaptOptions) -> DemoOutcome:
 
 
 def _draw_examples(folder: Path, random: np.random.Generator) -> None:
-    for thing in TAUGHT:
-        (folder / thing).mkdir(parents=True, exist_ok=True)
-        for number in range(EXAMPLES_EACH):
-            picture = Image.fromarray(draw(thing, Pose.random(random), random))
-            picture.save(folder / thing / f"synthetic-{number}.jpg")
+    """Examples should come from the camera that will run, so these pass through its codec."""
+    shots = list(product(TAUGHT, range(EXAMPLES_EACH)))
+    with TemporaryDirectory() as scratch:
+        with video_writer(clip := Path(scratch, "examples.mp4"), WIDTH, HEIGHT, RATE) as add:
+            for thing, _ in shots:
+                add(draw(thing, Pose.random(random), random))
+        for (thing, number), (_, pixels) in zip(shots, read_video(clip), strict=True):
+            (folder / thing).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels).save(folder / thing / f"synthetic-{number}.png")
 
 
 def _draw_clip(path: Path, random: np.random.Generator) -> None:

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 @dataclass(frozen=True)
 class Augmentation:
-    """The largest change of each kind. The defaults keep hue and handedness, which tell things apart."""
+    """The largest change of each kind. Hue and handedness stay: they tell things apart."""
 
     zoom: float = 0.2
     shift: float = 0.08  # of the side

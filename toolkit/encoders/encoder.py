@@ -14,7 +14,7 @@ from ..model.preprocessing import Preprocessing
 
 @dataclass(frozen=True)
 class Stages:
-    """Modules of a network that compute it when chained, and the index at which each block starts."""
+    """Modules that compute a network when chained, and the index at which each block starts."""
 
     chain: Sequence[nn.Module]
     block_starts: Sequence[int]

@@ -83,9 +83,13 @@ class Head:
         pool = np.maximum if self.pool == "max" else np.logaddexp
         return Scores(classes, unknown, unknown - pool.reduce(classes, axis=1))
 
+    def unbiased(self) -> Head:
+        """The same head without `b` and offsets: its scores compare with those of other fits."""
+        return replace(self, b=0.0, offsets=np.zeros_like(self.offsets))
+
     def with_threshold(self, threshold: float) -> Head:
-        """The same head, rejecting where its score without offsets is above `threshold`."""
-        return replace(self, offsets=np.full(len(self.prototypes), threshold, np.float32))
+        """The same head, rejecting where its unbiased score is above `threshold`."""
+        return replace(self, offsets=np.full_like(self.offsets, threshold + self.b))
 
     def to_arrays(self) -> Arrays:
         """What is stored beside the manifest, which holds the temperature and the pool."""
