@@ -53,7 +53,13 @@ def compare(data: Path, encoder: str, rounds: int) -> None:
         raise SystemExit(f"Not every contender saw every frame: {timings}")
     ours = timings["fewsight run"]
     rows = [
-        (name, f"{t.rate:.1f}", f"{ours.rate / t.rate:.2f}", f"{t.seconds:.1f}", f"{t.megabytes:.0f}")
+        (
+            name,
+            f"{t.rate:.1f}",
+            f"{ours.rate / t.rate:.2f}",
+            f"{t.seconds:.1f}",
+            f"{t.megabytes:.0f}",
+        )
         for name, t in timings.items()
     ]
     print(f"\n{encoder}: {report.engine}, {ours.lines:.0f} frames, medians of {rounds}")

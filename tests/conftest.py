@@ -1,0 +1,61 @@
+import shutil
+
+import pytest
+
+from support.drawing import save_classes, swatches
+from support.needs import data_folder
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FEWSIGHT_CACHE", str(folder))
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def data():
+    return data_folder()
+
+
+@pytest.fixture(scope="session")
+def transformer(tmp_path_factory):
+    from support.weights import save_encoder
+
+    return save_encoder(tmp_path_factory.mktemp("weights") / "tiny-vit", "transformer")
+
+
+@pytest.fixture(scope="session")
+def convolutional(tmp_path_factory):
+    from support.weights import save_encoder
+
+    return save_encoder(tmp_path_factory.mktemp("weights") / "tiny-resnet", "convolutional")
+
+
+@pytest.fixture(scope="session")
+def examples(tmp_path_factory):
+    return save_classes(tmp_path_factory.mktemp("examples"), swatches())
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory, examples, transformer):
+    """Knows blue, green and red. Tests that change a model take `own_model`."""
+    from fewsight.runtime import AdaptOptions, adapt
+
+    folder = tmp_path_factory.mktemp("models") / "colours"
+    adapt(examples, folder, AdaptOptions(encoder=transformer))
+    return folder
+
+
+@pytest.fixture
+def own_model(model, tmp_path):
+    return shutil.copytree(model, tmp_path / "model")

@@ -1,0 +1,132 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from fewsight.export.graph_weights import read_weights
+from fewsight.runtime import AdaptOptions, FewsightError, Recognizer, adapt
+from fewsight.runtime.evaluation import evaluate
+from fewsight.toolkit.data.folders import find_classes
+from fewsight.toolkit.model.storage import StoredModel
+from support.drawing import TAUGHT, save_classes, swatch, swatches
+
+MODES = ("instant", "head", "full")
+
+
+@pytest.fixture
+def teach(tmp_path, transformer):
+    def teach(classes, name="model", **options):
+        return adapt(classes, tmp_path / name, AdaptOptions(**{"encoder": transformer} | options))
+
+    return teach
+
+
+def nearest(report, colours):
+    results = Recognizer.load(report.path).predict([swatch(colour, 99) for colour in colours])
+    return tuple(result.candidates[0].label for result in results)
+
+
+def weights_of(report):
+    return read_weights(StoredModel.open(report.path).path("graph").read_bytes())
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_seed_repeats_the_model_exactly(teach, mode):
+    first, second = (teach(swatches(), name, mode=mode, seed=3) for name in "ab")
+
+    assert StoredModel.open(first.path).manifest == StoredModel.open(second.path).manifest
+    assert nearest(first, TAUGHT) == TAUGHT
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    ("counts", "trust"),
+    [((1, 2, 9), "rough"), ((1, 1, 1), "guess"), ((4,), "guess"), ((1,), "guess")],
+)
+def test_thin_examples_work_and_say_how_far_to_trust_them(teach, mode, counts, trust):
+    classes = {c: swatches([c], count)[c] for c, count in zip(TAUGHT, counts, strict=False)}
+
+    report = teach(classes, mode=mode)
+
+    assert nearest(report, classes) == tuple(classes)
+    assert (report.trust, bool(report.notes)) == (trust, True)
+    assert report.mode == (mode if len(counts) > 1 else "instant")
+
+
+@pytest.mark.parametrize("kind", ["transformer", "convolutional"])
+def test_full_changes_the_last_block_in_the_graph_and_no_other(teach, kind, request):
+    encoder = request.getfixturevalue(kind)
+    frozen = weights_of(teach(swatches(), "a", encoder=encoder, mode="instant"))
+
+    tuned = weights_of(teach(swatches(), "b", encoder=encoder, mode="full", blocks=1))
+
+    changed = {name for name in frozen if not np.array_equal(frozen[name], tuned[name])}
+    last = ("network.blocks.2.", "network.norm.", "network.layer4.")
+    assert changed
+    assert all(name.startswith(last) for name in changed)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("mode", ["head", "full"])
+def test_a_gpu_repeats_its_model_exactly(teach, mode):
+    first, second = (teach(swatches(), name, mode=mode, device="cuda") for name in "ab")
+
+    assert first.model == second.model
+    assert nearest(first, TAUGHT) == TAUGHT
+
+
+def test_class_ids_survive_and_are_never_reused(teach):
+    for colours in (["green", "red"], ["green"], ["blue", "green", "red"]):
+        report = teach(swatches(colours), mode="instant")
+
+    classes = StoredModel.open(report.path).manifest.classes
+
+    assert {entry.name: entry.id for entry in classes} == {"green": 0, "blue": 2, "red": 3}
+
+
+def test_unknown_pictures_set_the_threshold(teach, tmp_path):
+    near_red = [swatch((220, 90, 30), seed) for seed in range(6)]
+    folder = save_classes(tmp_path / "others", {"any": near_red})
+
+    report = teach(swatches(["red"]), unknown=folder)
+
+    results = Recognizer.load(report.path).predict([swatch("red", 0), swatch((220, 90, 30), 50)])
+    assert [result.status for result in results] == ["known", "unknown"]
+    assert (report.trust, report.unknown_rejected) == ("measured", 1)
+
+
+def test_a_bad_example_is_named_and_a_copy_counts_once(teach, tmp_path):
+    (broken := tmp_path / "broken.jpg").write_bytes(b"\xff\xd8")
+    classes = swatches(count=3)
+    classes["red"] += [broken, Image.fromarray(classes["red"][0])]
+
+    report = teach(classes, mode="instant")
+
+    assert report.unreadable == (str(broken),)
+    assert report.classes["red"] == 3
+
+
+def test_one_picture_under_two_names_is_refused(teach):
+    with pytest.raises(FewsightError, match="same picture under two names"):
+        teach({"a": [swatch("red", 0)], "b": [swatch("red", 0)]})
+
+
+def test_a_class_name_is_never_a_path(teach, tmp_path):
+    report = teach({"../../up": swatches(["red"])["red"]})
+
+    assert nearest(report, ["red"]) == ("../../up",)
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+def test_real_shop_products_are_told_from_untaught_ones(data, tmp_path):
+    names = list(find_classes(data / "grocery" / "test"))[::8]
+    shots = find_classes(data / "grocery" / "examples")
+    (test := tmp_path / "test").mkdir()
+    for name in names:
+        (test / name).symlink_to(data / "grocery" / "test" / name)
+
+    adapt({name: shots[name][:5] for name in names[::2]}, tmp_path / "shop")
+    found = evaluate(Recognizer.load(tmp_path / "shop"), test)
+
+    assert found.accuracy >= 0.9
+    assert found.auroc >= 0.85
+    assert min(found.known_kept, found.unknown_rejected) >= 0.6

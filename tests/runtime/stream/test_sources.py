@@ -1,0 +1,55 @@
+from pathlib import Path
+
+import pytest
+
+from fewsight.runtime.stream.sources import Failure, frames_of
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "shape"),
+    [
+        ("bolts_conveyor.gif", 37, (270, 480)),
+        ("bottles_mjpeg.avi", 199, (360, 640)),
+        ("gesture_book.mkv", 109, (480, 640)),
+        ("highway_msmpeg4.avi", 374, (360, 640)),
+        ("iphone6s_rotated.mov", 14, (1280, 720)),
+        ("no_duration_vp9.webm", 74, (720, 1280)),
+    ],
+)
+def test_a_real_clip_gives_every_frame_upright(data, name, count, shape):
+    frames = [(f.index, f.time, f.picture.shape[:2]) for f in frames_of([data / "videos" / name])]
+    indices, times, shapes = zip(*frames, strict=True)
+
+    assert indices == tuple(range(count))
+    assert times[0] == 0
+    assert list(times) == sorted(times)
+    assert set(shapes) == {shape}
+
+
+def test_a_cut_clip_is_reported(data, tmp_path):
+    whole = (data / "videos" / "cars.mp4").read_bytes()
+    (cut := tmp_path / "cut.mp4").write_bytes(whole[: len(whole) // 10])
+
+    *_, last = frames_of([cut])
+
+    assert isinstance(last, Failure)
+
+
+def test_a_name_is_a_glob_only_if_no_such_file_exists(tmp_path):
+    for name in ("a.jpg", "[a].jpg", "b.txt"):
+        (tmp_path / name).touch()
+
+    def names(pattern):
+        return [Path(frame.source).name for frame in frames_of([tmp_path / pattern])]
+
+    assert names("[a].jpg") == ["[a].jpg"]
+    assert names("*") == ["[a].jpg", "a.jpg"]
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("", "holds no pictures"), ("*.png", "matches"), ("a.png", "no such file")]
+)
+def test_nothing_found_is_a_failure(tmp_path, name, cause):
+    (failure,) = frames_of([tmp_path / name])
+
+    assert cause in failure.error

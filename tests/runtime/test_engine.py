@@ -1,0 +1,59 @@
+import pytest
+
+from fewsight.export import parity
+from fewsight.runtime import engine
+from fewsight.runtime.engine import open_engine
+from fewsight.toolkit.errors import FewsightError
+from fewsight.toolkit.model.storage import StoredModel, writing
+
+
+@pytest.fixture(autouse=True)
+def empty_cache(model, tmp_path, monkeypatch):
+    monkeypatch.setenv("FEWSIGHT_CACHE", str(tmp_path / "cache"))
+
+
+def opened(folder, precision="auto"):
+    stored = StoredModel.open(folder)
+    return open_engine(stored, stored.head(), precision)
+
+
+@pytest.mark.parametrize(("speed_up", "expected"), [(2.0, "int8"), (1.0, "fp32")])
+def test_auto_takes_int8_only_if_it_is_faster(model, monkeypatch, speed_up, expected):
+    monkeypatch.setattr(engine, "_speed_ratio", lambda *_: speed_up)
+
+    assert opened(model).precision == expected
+
+
+def test_int8_that_disagrees_is_left_by_auto_and_refused_by_name(model, monkeypatch):
+    monkeypatch.setattr(engine, "_speed_ratio", lambda *_: 2.0)
+    monkeypatch.setattr(parity, "SCORE_TOLERANCE", 1e-9)
+
+    assert opened(model).precision == "fp32"
+    with pytest.raises(FewsightError, match="INT8 disagrees"):
+        opened(model, "int8")
+
+
+def test_a_damaged_cache_is_rebuilt(model):
+    graph = opened(model, "int8").graph
+    sound = graph.read_bytes()
+    graph.write_bytes(sound[:100])
+
+    assert opened(model, "int8").graph.read_bytes() == sound
+
+
+def test_a_cache_that_cannot_be_written_means_fp32(model, tmp_path, caplog):
+    (tmp_path / "cache").touch()
+
+    assert opened(model).precision == "fp32"
+    assert "FEWSIGHT_CACHE" in caplog.text
+
+
+def test_an_engine_must_reproduce_the_stored_probes(own_model):
+    probes = StoredModel.open(own_model).arrays("probes")
+    with writing(own_model) as writer:
+        other = writer.add_arrays(probes | {"embeddings": 1.1 * probes["embeddings"]})
+        files = writer.current.files | {"probes": other}
+        writer.commit(writer.current.model_copy(update={"files": files}))
+
+    with pytest.raises(FewsightError, match="does not give the results stored"):
+        opened(own_model, "fp32")

@@ -1,0 +1,45 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from fewsight.runtime import FewsightError, Recognizer
+from fewsight.runtime.stream.video import video_writer
+from support.drawing import swatch
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_a_picture_has_one_answer_however_it_comes(model, tmp_path, precision):
+    recognizer, pixels = Recognizer.load(model, precision=precision), swatch("green", 77)
+    Image.fromarray(pixels).save(path := tmp_path / "a.png")
+
+    answers = [
+        recognizer.predict(pixels),
+        recognizer.predict(path),
+        recognizer.predict(Image.open(path)),
+        recognizer.predict([swatch("yellow", 1), pixels])[1],
+        recognizer.predict(np.stack([pixels, swatch("red", 1)]))[0],
+        recognizer.predict(pixels[..., ::-1].copy()[..., ::-1]),
+        *recognizer.stream(tmp_path),
+    ]
+
+    assert len({replace(answer, source=None) for answer in answers}) == 1
+    assert (answers[0].label, answers[0].class_id) == ("green", 1)
+
+
+def test_a_clip_gives_every_frame_in_order(model, tmp_path):
+    colours = ["red"] * 6 + ["blue"] * 6
+    with video_writer(clip := tmp_path / "clip.mp4", 48, 40, rate=4) as add:
+        for seed, colour in enumerate(colours):
+            add(swatch(colour, seed))
+
+    results = list(Recognizer.load(model).stream(clip))
+
+    assert [result.candidates[0].label for result in results] == colours
+    assert [(result.frame, result.time) for result in results] == [(n, n / 4) for n in range(12)]
+
+
+def test_predict_raises_for_what_it_cannot_read(model):
+    with pytest.raises(FewsightError, match=r"absent\.jpg: No such file"):
+        Recognizer.load(model).predict("absent.jpg")

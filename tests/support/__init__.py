@@ -1,0 +1,1 @@
+"""What the tests share: drawn pictures, tiny encoders and a way to call the command."""

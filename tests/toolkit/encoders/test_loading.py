@@ -1,0 +1,42 @@
+import pytest
+import torch
+
+from fewsight.toolkit.encoders.loading import load_encoder
+from fewsight.toolkit.errors import FewsightError, UsageError
+
+
+@pytest.mark.parametrize("kind", ["transformer", "convolutional"])
+def test_trunk_and_tail_compute_the_network_at_every_cut(kind, request):
+    encoder = load_encoder(str(request.getfixturevalue(kind)))
+    pixels = torch.randint(256, (2, 32, 32, 3), dtype=torch.uint8)
+    expected = encoder.network((pixels.permute(0, 3, 1, 2) / 255 - 0.5) / 0.25)
+
+    assert encoder.block_count >= 3
+    for blocks in range(encoder.block_count + 1):
+        found = encoder.tail(blocks)(encoder.trunk(pixels, blocks))
+        torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_a_timm_name_gives_the_weights_of_its_alias():
+    by_alias, by_name = load_encoder("resnet18", 64), load_encoder("resnet18.a1_in1k", 64)
+    pixels = torch.randint(256, (1, 64, 64, 3), dtype=torch.uint8)
+
+    assert by_name.spec.dimension == 512
+    assert torch.equal(by_alias(pixels), by_name(pixels))
+
+
+def test_dinov2_names_a_size_that_fits():
+    with pytest.raises(UsageError, match=r"multiple of 14 .* such as 98"):
+        load_encoder("dinov2-small", 100)
+
+
+def test_an_unknown_name_is_refused():
+    with pytest.raises(UsageError, match="No encoder is called"):
+        load_encoder("resnet-eighteen")
+
+
+def test_a_weights_folder_must_be_whole(tmp_path):
+    (tmp_path / "config.json").write_text("{}")
+
+    with pytest.raises(FewsightError, match=r"no model\.safetensors"):
+        load_encoder(str(tmp_path))
