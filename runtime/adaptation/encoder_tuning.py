@@ -87,7 +87,8 @@ class EncoderTuner:
             views = self._augment(self._pixels[indices], generator)
             return self._encoder.trunk(views, self._blocks)
         choices = torch.randint(len(self._views), indices.shape, generator=generator)
-        return self._views[choices, indices]
+        views: Tensor = self._views[choices, indices]
+        return views
 
     def _cache_views(self) -> Tensor:
         """Views x pictures x the trunk's output; view 0 is the picture itself."""
