@@ -13,8 +13,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from .toolkit.choices import DEFAULT_ENCODER, Mode, Precision
+from . import toolkit
+from .toolkit.choices import Mode, Precision, RecipeName
 from .toolkit.errors import FewsightError, UsageError
+from .toolkit.option_flags import offering
+from .toolkit.options import ReproduceOptions
+from .toolkit.progress import is_spokesman, log, track
 from .toolkit.text import printable
 
 if TYPE_CHECKING:
@@ -29,13 +33,18 @@ app = typer.Typer(
 )
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model folder.")]
+Data = Annotated[Path, Argument(metavar="DATA", help="Class folders, or a benchmark.")]
 Output = Annotated[Path, Option("--output", "-o", help="The folder to write.")]
 Json = Annotated[bool, Option("--json", help="Print JSON for programs.")]
 Seed = Annotated[int, Option(help="The same seed repeats the result exactly.")]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda[:N]", help="Where to train.")]
 Size = Annotated[int | None, Option(help="Side of the encoder's picture; smaller is faster.")]
 Encoder = Annotated[
-    str, Option(metavar="NAME", help="dinov2-small, resnet18, a timm name or a weights folder.")
+    str | None,
+    Option(
+        metavar="NAME",
+        help="dinov2-small (the default), resnet18, a timm name or a weights folder.",
+    ),
 ]
 PrecisionOption = Annotated[
     Precision, Option("--precision", help="auto takes the fastest that agrees with FP32.")
@@ -64,7 +73,7 @@ def fewsight(
 
 
 @app.command(epilog=example("demo"))
-def demo(output: Output = Path("fewsight-demo"), encoder: Encoder = DEFAULT_ENCODER) -> None:
+def demo(output: Output = Path("fewsight-demo"), encoder: Encoder = None) -> None:
     """Teach and recognise a drawn scene, end to end."""
     from .runtime import AdaptOptions
     from .runtime.demo.walkthrough import run_demo
@@ -80,7 +89,10 @@ def demo(output: Output = Path("fewsight-demo"), encoder: Encoder = DEFAULT_ENCO
 def adapt(
     examples: Annotated[Path, Argument(metavar="EXAMPLES", help="A folder of <class>/<picture>.")],
     output: Output,
-    encoder: Encoder = DEFAULT_ENCODER,
+    encoder: Encoder = None,
+    start: Annotated[
+        Path | None, Option("--from", metavar="STAGE1", help="A model that `fewsight train` made.")
+    ] = None,
     size: Size = None,
     mode: Annotated[
         Mode, Option(help="instant is a closed form; head trains it; full tunes the encoder too.")
@@ -92,6 +104,10 @@ def adapt(
     unknown: Annotated[
         Path | None, Option(metavar="FOLDER", help="Pictures of other things, to calibrate with.")
     ] = None,
+    base: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Many other classes to train against: OAL-OFL.")
+    ] = None,
+    recipe: Annotated[RecipeName, Option(help="paper trains as the paper's Table 7.")] = "default",
     seed: Seed = 0,
     device: Device = "auto",
 ) -> None:
@@ -101,6 +117,9 @@ def adapt(
 
     options = runtime.AdaptOptions(
         encoder=encoder,
+        start=start,
+        base=base,
+        recipe=recipe,
         size=size,
         mode=mode,
         blocks=blocks,
@@ -127,7 +146,6 @@ def run(
 
     from .runtime import Recognizer
     from .runtime.display import result_lines
-    from .toolkit.progress import log, track
 
     recognizer = Recognizer.load(model, precision=precision)
     log.info("Engine: %s.", recognizer.engine)
@@ -172,17 +190,73 @@ def evaluate(
 def info(model: Model, as_json: Json = False) -> None:
     """Show a model's classes and how it was made."""
     from .runtime.display import model_summary
-    from .toolkit.model.storage import StoredModel
+    from .toolkit.model.storage import open_either
 
-    stored = StoredModel.open(model)
+    stored = open_either(model)
     fields = {"model": stored.manifest.id, **stored.manifest.model_dump(mode="json")}
     show(fields if as_json else model_summary(stored))
+
+
+@app.command(
+    epilog=example(
+        "pretrain mini/ -o encoder",
+        "pretrain mini/ -o baseline --no-rotation --no-mixup --no-distillation",
+    )
+)
+@offering(toolkit.PretrainOptions)
+def pretrain(data: Data, output: Output, options: toolkit.PretrainOptions) -> None:
+    """Train an encoder to classify base classes.
+
+    The same command resumes a run that was interrupted.
+    """
+    show(str(toolkit.pretrain(data, output, options)))
+
+
+@app.command(epilog=example("train catalogue/ -o stage1", "train mini/ -o stage1 --from encoder"))
+@offering(toolkit.TrainOptions)
+def train(data: Data, output: Output, options: toolkit.TrainOptions) -> None:
+    """Make a Stage-1 model, which adapts better in its domain.
+
+    The same command resumes a run that was interrupted.
+    """
+    show(str(toolkit.train(data, output, options)))
+
+
+@app.command(epilog=example("episodes stage1 mini/ --method oal --method ofl-lite --shots 1"))
+@offering(toolkit.EpisodeOptions)
+def episodes(
+    model: Annotated[str, Argument(metavar="MODEL", help="A trained model, or an encoder.")],
+    data: Data,
+    options: toolkit.EpisodeOptions,
+    as_json: Json = False,
+) -> None:
+    """Measure methods by the paper's protocol.
+
+    protonet takes any model; baseline, an encoder pretrained with a linear classifier;
+    baseline++, one with a cosine classifier; snatcher-l, a model trained with LayerTaskNorm;
+    oal, ofl and ofl-lite, a Stage-1 model.
+    """
+    report = toolkit.evaluate_episodes(model, data, options)
+    show(report.to_dict() if as_json else str(report))
+
+
+@app.command(epilog=example("reproduce mini/ -o runs --table 2", "reproduce cifar-fs/ -o runs --schedule short"))
+@offering(ReproduceOptions)
+def reproduce(data: Data, output: Output, options: ReproduceOptions) -> None:
+    """Make one of the paper's tables, from pre-training on.
+
+    The same command resumes it, and other tables in the same folder reuse its models.
+    """
+    from .toolkit.reproduction import running
+
+    show(running.reproduce(data, output, options).rstrip())
 
 
 def show(result: str | dict[str, object]) -> None:
     import json
 
-    print(result if isinstance(result, str) else json.dumps(result))
+    if is_spokesman():
+        print(result if isinstance(result, str) else json.dumps(result))
 
 
 class Notices(logging.Handler):
@@ -196,9 +270,8 @@ class Notices(logging.Handler):
 
 def main() -> None:
     """Run a command; a fault that the user can mend ends it without a traceback."""
-    log = logging.getLogger("fewsight")
     log.handlers, log.propagate = [Notices()], False
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.INFO if is_spokesman() else logging.ERROR)
     try:
         app(prog_name="fewsight")
     except FewsightError as error:

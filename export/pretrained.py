@@ -1,17 +1,23 @@
-"""The graph of a pretrained encoder, exported once on each device."""
+"""The graph of a pretrained encoder or a trained model, exported once on each device."""
 
 from __future__ import annotations
 
 import io
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import version
+from typing import TYPE_CHECKING
 
 from ..toolkit.encoders.names import identity
 from ..toolkit.files import cache_path, cached
 from ..toolkit.model.manifest import EncoderSpec
 from ..toolkit.model.preprocessing import Preprocessing
+from ..toolkit.model.storage import TrainedModel
 from ..toolkit.progress import working
+
+if TYPE_CHECKING:
+    from ..toolkit.encoders.encoder import Encoder
 
 _EXPORT_REVISION = 1  # raise when the same encoder would export differently
 
@@ -25,20 +31,38 @@ class ExportedEncoder:
 
 def pretrained_graph(name: str, size: int | None) -> ExportedEncoder:
     """With the graph in the cache, this needs neither Torch nor the network."""
-    key = [_EXPORT_REVISION, version("timm"), identity(name), size]
-    path = cache_path("encoders", key, ".zip")
+
+    def load() -> Encoder:
+        from ..toolkit.encoders.loading import load_encoder
+
+        return load_encoder(name, size)
+
+    return _cached_graph([identity(name), size], load)
+
+
+def trained_graph(model: TrainedModel) -> ExportedEncoder:
+    def load() -> Encoder:
+        from ..toolkit.training.checkpoints import trained_encoder
+
+        return trained_encoder(model)
+
+    manifest = model.manifest
+    described = manifest.model_dump(mode="json", include={"encoder", "preprocessing"})
+    return _cached_graph([manifest.files["weights"].name, described], load)
+
+
+def _cached_graph(key: list[object], load: Callable[[], Encoder]) -> ExportedEncoder:
+    path = cache_path("encoders", [_EXPORT_REVISION, version("timm"), *key], ".zip")
     try:
-        return _unpack(cached(path, lambda: _export(name, size)).read_bytes())
+        return _unpack(cached(path, lambda: _export(load())).read_bytes())
     except zipfile.BadZipFile:
         path.unlink()
-        return _unpack(cached(path, lambda: _export(name, size)).read_bytes())
+        return _unpack(cached(path, lambda: _export(load())).read_bytes())
 
 
-def _export(name: str, size: int | None) -> bytes:
-    from ..toolkit.encoders.loading import load_encoder
+def _export(encoder: Encoder) -> bytes:
     from .onnx_graph import export_graph
 
-    encoder = load_encoder(name, size)
     with working(f"Exporting {encoder.spec.name} to ONNX, once"):
         graph = export_graph(encoder)
     packed = io.BytesIO()

@@ -8,7 +8,8 @@ from itertools import groupby
 from statistics import fmean
 
 from ..toolkit.model.manifest import OperatingPoint
-from ..toolkit.model.storage import StoredModel
+from ..toolkit.model.storage import StoredModel, TrainedModel
+from ..toolkit.model.trained import TrainedManifest, Training
 from ..toolkit.text import percent, printable, table
 from .adaptation.report import AdaptReport
 from .evaluation import Evaluation
@@ -65,14 +66,18 @@ def adapt_summary(report: AdaptReport) -> str:
     return table(rows)
 
 
-def model_summary(model: StoredModel) -> str:
+def model_summary(model: StoredModel | TrainedModel) -> str:
     manifest = model.manifest
-    encoder, how = manifest.encoder, manifest.adaptation
-    blocks = f", {how.tuned_blocks} block(s) tuned" if how.tuned_blocks else ""
     megabytes = sum(file.size for file in manifest.files.values()) / 1e6
     rows = [
         ("model", f"{manifest.id}, format {manifest.format_version}, {megabytes:.1f} MB"),
-        ("encoder", f"{encoder.name}, {manifest.preprocessing.size} px"),
+        ("encoder", f"{manifest.encoder.name}, {manifest.preprocessing.size} px"),
+    ]
+    if isinstance(manifest, TrainedManifest):
+        return table([*rows, *_training(manifest.training)])
+    how = manifest.adaptation
+    blocks = f", {how.tuned_blocks} block(s) tuned" if how.tuned_blocks else ""
+    rows += [
         ("adapted", f"{how.mode}{blocks}, seed {how.seed}, on {how.device}"),
         *_estimates(manifest.operating_point),
     ]
@@ -98,6 +103,20 @@ def evaluation_summary(evaluation: Evaluation) -> str:
     ]
     header = ("folder", "counts as", "pictures", "right", "rejected")
     return f"{table([header, *classes])}\n\n{table(figures)}"
+
+
+def _training(training: Training) -> list[tuple[str, str]]:
+    stage = {
+        "linear": "pretrained with a linear classifier",
+        "cosine": "pretrained with a cosine classifier",
+        "closed": "Stage 1 without the open set",
+        "oal": "Stage 1",
+    }[training.objective]
+    accuracy, auroc = (percent(training.validation[name], 1) for name in ("accuracy", "auroc"))
+    return [
+        ("trained", f"{stage}, {len(training.base_classes)} classes, on {training.device}"),
+        ("validation", f"accuracy {accuracy}, AUROC {auroc}"),
+    ]
 
 
 def _estimates(point: OperatingPoint | AdaptReport) -> list[tuple[str, str]]:

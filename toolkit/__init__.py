@@ -1,1 +1,20 @@
 """What a model is, and how a Stage-1 model is made."""
+
+from .entry_points import evaluate_episodes, pretrain, train
+from .errors import FewsightError
+from .options import EpisodeOptions, PretrainOptions, TrainOptions
+from .reports import EpisodeReport, Estimate, MethodReport, TrainingReport
+
+__all__ = [
+    "EpisodeOptions",
+    "EpisodeReport",
+    "Estimate",
+    "FewsightError",
+    "MethodReport",
+    "PretrainOptions",
+    "TrainOptions",
+    "TrainingReport",
+    "evaluate_episodes",
+    "pretrain",
+    "train",
+]

@@ -2,14 +2,31 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from .errors import UsageError
 
 Mode = Literal["instant", "head", "full"]
 Precision = Literal["auto", "fp32", "fp16", "int8"]
+RecipeName = Literal["default", "paper"]
+SplitName = Literal["train", "val", "test"]
 
 DEFAULT_ENCODER = "dinov2-small"
+MIN_SIZE, MAX_SIZE = 16, 1024
+
+
+@dataclass(frozen=True)
+class Help:
+    """Annotates a field of an options class, so that the command line can offer it."""
+
+    text: str
+    limits: tuple[float, float] | None = None
+    flag: str | None = None
+    metavar: str | None = None
+
+    def flag_for(self, field: str) -> str:
+        return self.flag or "--" + field.replace("_", "-")
 
 
 def require_choice(option: str, value: str, choices: Any) -> None:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-import platform
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING
 
 from .errors import FewsightError, UsageError
@@ -38,10 +37,23 @@ def choose_device(name: str) -> torch.device:
 
 def describe_device(device: torch.device | None) -> str:
     if device is None or device.type == "cpu":
+        import platform
+
         return f"cpu ({platform.machine()})"
     import torch
 
     return torch.cuda.get_device_name(device)
+
+
+def mixed_precision(
+    device: torch.device, wanted: bool | None
+) -> Callable[[], AbstractContextManager[object]]:
+    """A context for an encoder's passes. bfloat16 has FP32's range, so no loss needs scaling."""
+    import torch
+
+    if wanted is None:
+        wanted = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+    return lambda: torch.autocast(device.type, torch.bfloat16, wanted, cache_enabled=False)
 
 
 @contextmanager
@@ -54,7 +66,11 @@ def repeatable() -> Iterator[None]:
     was_enabled = torch.are_deterministic_algorithms_enabled()
     only_warned = torch.is_deterministic_algorithms_warn_only_enabled()
     torch.use_deterministic_algorithms(True)
+    # Filling each new tensor guards only code that reads what it never wrote, and is slow.
+    was_filling = torch.utils.deterministic.fill_uninitialized_memory  # type: ignore[attr-defined]
+    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     try:
         yield
     finally:
+        torch.utils.deterministic.fill_uninitialized_memory = was_filling  # type: ignore[attr-defined]
         torch.use_deterministic_algorithms(was_enabled, warn_only=only_warned)

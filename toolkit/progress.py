@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -19,9 +20,14 @@ log = logging.getLogger("fewsight")
 _display: ContextVar[Progress | None] = ContextVar("display", default=None)
 
 
+def is_spokesman() -> bool:
+    """Of the processes that `torchrun` starts, only the first one talks."""
+    return os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
+
+
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
     """Yield `items` while a bar advances, if standard error is a terminal."""
-    if not sys.stderr.isatty():
+    if not (sys.stderr.isatty() and is_spokesman()):
         yield from items
         return
     with _shared_display() as display:

@@ -1,4 +1,4 @@
-"""OFL-Lite through the encoder's last blocks."""
+"""Stage 2 through the encoder's last blocks."""
 
 from __future__ import annotations
 
@@ -10,93 +10,151 @@ from torch import Tensor
 
 from ...toolkit.arrays import Arrays, Floats, Integers, Pixels
 from ...toolkit.data.augmentation import Augmentation
+from ...toolkit.devices import mixed_precision
 from ...toolkit.encoders.encoder import Encoder
-from ...toolkit.methods.classifier import OpenSetClassifier
-from ...toolkit.methods.ofl import transfer
+from ...toolkit.methods.ofl import BaseSet, Recipe, transfer
+from ...toolkit.model.head import Head
 from ...toolkit.progress import track
-from .head_tuning import balanced, head_recipe
-from .instant import fit_instant
+from .head_tuning import first_classifier
+from .plan import Plan
 
 CPU_BLOCKS = 3
 STEPS = 40
-BATCH = 16
+BATCH, PAPER_BATCH = 16, 32  # The paper's step takes a whole support set, of 25 at most.
 ENCODER_RATE = 1.5e-4
 CACHED_VIEWS = 240  # in all; each costs a pass through the frozen blocks
 _CHUNK = 8
+
+
+class Views:
+    """What enters the tuned blocks, for each picture."""
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        pixels: Pixels,
+        blocks: int,
+        device: torch.device,
+        seed: int,
+        most: int,
+    ) -> None:
+        """At `most` one view, the pictures stay unaltered."""
+        self._encoder, self._blocks = encoder, blocks
+        self._pixels = torch.tensor(pixels, device=device)
+        self._augment = Augmentation() if most > 1 else None
+        # A GPU can afford a new view at every step; a CPU reuses what the frozen blocks gave.
+        is_cached = device.type == "cpu" and blocks < encoder.block_count
+        count = min(most, max(2, CACHED_VIEWS // len(pixels)))
+        self._cached = self._cache(count, seed) if is_cached else None
+
+    def __len__(self) -> int:
+        return len(self._pixels)
+
+    def plain(self, indices: Tensor) -> Tensor:
+        if self._cached is None:
+            return self._encoder.trunk(self._pixels[indices], self._blocks)
+        views: Tensor = self._cached[0, indices]
+        return views
+
+    def random(self, indices: Tensor, generator: torch.Generator) -> Tensor:
+        if self._augment is None:
+            return self.plain(indices)
+        if self._cached is None:
+            return self._encoder.trunk(
+                self._augment(self._pixels[indices], generator), self._blocks
+            )
+        choices = torch.randint(len(self._cached), indices.shape, generator=generator)
+        views: Tensor = self._cached[choices, indices]
+        return views
+
+    def _cache(self, count: int, seed: int) -> Tensor:
+        """Views x pictures x the trunk's output; view 0 is the picture itself."""
+        generator, outputs = torch.Generator().manual_seed(seed), []
+        jobs = [(view, chunk) for view in range(count) for chunk in self._pixels.split(_CHUNK)]
+        for view, chunk in track(jobs, "Caching the frozen blocks", len(jobs)):
+            pixels = self._augment(chunk, generator) if view and self._augment else chunk
+            outputs.append(self._encoder.trunk(pixels, self._blocks))
+        return torch.cat(outputs).unflatten(0, (count, len(self._pixels)))
 
 
 class EncoderTuner:
     """Tunes one encoder again and again, each time from its original weights."""
 
     def __init__(
-        self, encoder: Encoder, pixels: Pixels, blocks: int, device: torch.device, seed: int
+        self,
+        plan: Plan,
+        encoder: Encoder,
+        pixels: Pixels,
+        base_pixels: Pixels | None,
+        blocks: int,
+        device: torch.device,
+        seed: int,
     ) -> None:
-        self._encoder = encoder.requires_grad_(False).to(device)
-        self._pixels = torch.tensor(pixels, device=device)
-        self._blocks, self._device, self._seed = blocks, device, seed
+        encoder.requires_grad_(False).to(device)
+        self._plan, self._device, self._seed = plan, device, seed
+        self._precision = mixed_precision(device, None)
         self._tail = encoder.tail(blocks).requires_grad_(True)
         self._tuned = {n: p for n, p in encoder.named_parameters() if p.requires_grad}
         self._original = {name: weight.detach().clone() for name, weight in self._tuned.items()}
-        self._augment = Augmentation()
-        # A GPU can afford a new view at every step; a CPU reuses what the frozen blocks gave.
-        is_cached = device.type == "cpu" and blocks < encoder.block_count
-        self._views = self._cache_views() if is_cached else None
+        most = 1 if plan.recipe == "paper" else 16
+        self._examples = Views(encoder, pixels, blocks, device, seed, most)
+        self._base = None
+        if base_pixels is not None:
+            # Seen only unaltered, base pictures could be told from the examples' views by that.
+            self._base = Views(encoder, base_pixels, blocks, device, seed, min(most, 2))
 
-    def tune(self, embeddings: Floats, members: Integers, labels: Integers) -> None:
+    def tune(self, embeddings: Floats, members: Integers, labels: Integers) -> Head:
         """Train on the pictures `members`, given their labels and frozen embeddings."""
         with torch.no_grad():
             for name, weight in self._tuned.items():
                 weight.copy_(self._original[name])
-        start = fit_instant(embeddings, labels)
-        if len(start.prototypes) < 2:
-            return
-        classifier = OpenSetClassifier(balanced(start, embeddings, labels)).to(self._device)
-        recipe = replace(
-            head_recipe(len(start.prototypes)),
-            steps=STEPS,
-            batch=BATCH,
-            encoder_rate=ENCODER_RATE,
-            encoder_optimizer="adam",
-        )
+        if labels.max() == 0:
+            return self._plan.first_head(embeddings, labels)
+        classifier, recipe = first_classifier(self._plan, embeddings, labels, self._device)
+        recipe = self._through_encoder(recipe)
         generator, indices = torch.Generator().manual_seed(self._seed), torch.tensor(members)
+
+        def embed(views: Views, batch: Tensor) -> Tensor:
+            with self._precision():
+                embeddings: Tensor = self._tail(views.random(batch, generator))
+            return embeddings.float()
+
+        base = self._base
         steps = transfer(
             classifier,
-            lambda batch: self._tail(self._random_views(indices[batch], generator)),
+            lambda batch: embed(self._examples, indices[batch]),
             torch.tensor(labels),
             recipe,
             generator,
             list(self._tuned.values()),
+            None if base is None else BaseSet(len(base), lambda batch: embed(base, batch)),
         )
         deque(track(steps, "Tuning the encoder", recipe.steps), maxlen=0)
+        return classifier.to_head()
 
-    @torch.no_grad()
     def embeddings(self) -> Floats:
-        """Of every picture, unaltered, with the weights as they are now."""
-        if self._views is None:
-            chunks = (self._encoder(chunk) for chunk in self._pixels.split(_CHUNK))
-        else:
-            chunks = (self._tail(chunk) for chunk in self._views[0].split(_CHUNK))
-        return torch.cat(list(chunks)).numpy(force=True)
+        """Of every example, unaltered, with the weights as they are now."""
+        return self._embed_plainly(self._examples)
+
+    def plan(self) -> Plan:
+        """The plan, with its base set embedded by the weights as they are now."""
+        base = None if self._base is None else self._embed_plainly(self._base)
+        return replace(self._plan, base=base)
 
     def weights(self) -> Arrays:
         """The tuned weights, by their names in the graph."""
         return {name: weight.numpy(force=True).copy() for name, weight in self._tuned.items()}
 
-    def _random_views(self, indices: Tensor, generator: torch.Generator) -> Tensor:
-        if self._views is None:
-            views = self._augment(self._pixels[indices], generator)
-            return self._encoder.trunk(views, self._blocks)
-        choices = torch.randint(len(self._views), indices.shape, generator=generator)
-        views: Tensor = self._views[choices, indices]
-        return views
+    def _through_encoder(self, recipe: Recipe) -> Recipe:
+        if self._plan.recipe == "paper":
+            return replace(recipe, batch=PAPER_BATCH)
+        return replace(
+            recipe, steps=STEPS, batch=BATCH, encoder_rate=ENCODER_RATE, encoder_optimizer="adam"
+        )
 
-    def _cache_views(self) -> Tensor:
-        """Views x pictures x the trunk's output; view 0 is the picture itself."""
-        generator = torch.Generator().manual_seed(self._seed)
-        count = min(16, max(2, CACHED_VIEWS // len(self._pixels)))
-        jobs = [(view, chunk) for view in range(count) for chunk in self._pixels.split(_CHUNK)]
-        outputs = [
-            self._encoder.trunk(self._augment(chunk, generator) if view else chunk, self._blocks)
-            for view, chunk in track(jobs, "Caching the frozen blocks", len(jobs))
+    @torch.no_grad()
+    def _embed_plainly(self, views: Views) -> Floats:
+        chunks = [
+            self._tail(views.plain(chunk)) for chunk in torch.arange(len(views)).split(_CHUNK)
         ]
-        return torch.cat(outputs).unflatten(0, (count, len(self._pixels)))
+        return torch.cat(chunks).numpy(force=True)

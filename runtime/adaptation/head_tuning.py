@@ -1,4 +1,4 @@
-"""OFL-Lite on the head alone, from cached embeddings."""
+"""Stage 2 on the head alone, from cached embeddings."""
 
 from __future__ import annotations
 
@@ -10,37 +10,49 @@ import torch
 
 from ...toolkit.arrays import Floats, Integers
 from ...toolkit.methods.classifier import OpenSetClassifier
-from ...toolkit.methods.ofl import Recipe, transfer
+from ...toolkit.methods.ofl import BaseSet, Recipe, paper_recipe, transfer
 from ...toolkit.model.head import Head
-from .instant import fit_instant
+from .instant import TEMPERATURE
+from .plan import Plan
 
 
-def head_recipe(class_count: int) -> Recipe:
-    """A prototype sees 1/N of the loss, so its rate grows with N."""
-    return Recipe(
-        steps=50, prototype_rate=1.5e-4 * class_count, a_rate=1e-5, b_rate=0.5, pseudo_open="each"
-    )
+def head_recipe(plan: Plan, head: Head) -> Recipe:
+    if plan.recipe == "paper":
+        return paper_recipe(has_base=plan.base is not None)
+    # A prototype sees 1/N of the loss, and distances grow with the temperature that suits them.
+    rate = 1.5e-4 * len(head.prototypes) * head.temperature / TEMPERATURE
+    lite = Recipe(steps=50, prototype_rate=rate, a_rate=1e-5, b_rate=0.5, pseudo_open="each")
+    return lite if plan.base is None else replace(lite, open_rate=rate, pseudo_open="none")
 
 
-def fit_head(embeddings: Floats, labels: Integers, device: torch.device) -> Head:
-    """The closed-form head, with prototypes pushed away from the other classes' examples."""
-    start = fit_instant(embeddings, labels)
-    if len(start.prototypes) < 2:
-        return start
-    classifier = OpenSetClassifier(balanced(start, embeddings, labels)).to(device)
-    cached = torch.tensor(embeddings, device=device)
+def first_classifier(
+    plan: Plan, embeddings: Floats, labels: Integers, device: torch.device
+) -> tuple[OpenSetClassifier, Recipe]:
+    head = plan.first_head(embeddings, labels)
+    keeps_b = plan.start is not None and plan.recipe == "paper"
+    start = head if keeps_b else _balanced(head, embeddings, labels)
+    return OpenSetClassifier(start).to(device), head_recipe(plan, head)
+
+
+def fit_head(
+    plan: Plan, embeddings: Floats, labels: Integers, device: torch.device, seed: int
+) -> Head:
+    """The first head, with prototypes pushed away from the other classes' examples."""
+    if labels.max() == 0:
+        return plan.first_head(embeddings, labels)
+    classifier, recipe = first_classifier(plan, embeddings, labels, device)
+    cached, base = torch.tensor(embeddings, device=device), None
+    if plan.base is not None:
+        base = BaseSet(len(plan.base), torch.tensor(plan.base, device=device).__getitem__)
+    generator = torch.Generator().manual_seed(seed)
     steps = transfer(
-        classifier,
-        lambda batch: cached[batch],
-        torch.tensor(labels),
-        head_recipe(len(start.prototypes)),
-        torch.Generator(),
+        classifier, cached.__getitem__, torch.tensor(labels), recipe, generator, (), base
     )
     deque(steps, maxlen=0)
     return classifier.to_head()
 
 
-def balanced(head: Head, embeddings: Floats, labels: Integers) -> Head:
+def _balanced(head: Head, embeddings: Floats, labels: Integers) -> Head:
     """Start `b` halfway between the examples' own classes and their next best."""
     scores = head.score(embeddings)
     is_own = labels[:, None] == np.arange(len(head.prototypes))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,14 +14,26 @@ from ...toolkit.arrays import Arrays, Floats, Integers, Pixels
 from ...toolkit.model.head import Head
 from ...toolkit.progress import log
 from .folds import HeldOut, cross_fit
-from .instant import fit_instant
 from .options import AdaptOptions
+from .plan import Plan
 
 if TYPE_CHECKING:
     import torch
 
 FOLDS = 5
 TUNED_FOLDS = 3
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """The examples of the classes, and how to learn from them."""
+
+    encoder: ExportedEncoder
+    pixels: Pixels
+    embeddings: Floats
+    labels: Integers
+    plan: Plan
+    base_pixels: Pixels | None
 
 
 @dataclass(frozen=True)
@@ -32,34 +46,17 @@ class Learnt:
     original_weights: Arrays = field(default_factory=dict)  # of those that tuning replaced
 
 
-def learn_instant(encoder: ExportedEncoder, embeddings: Floats, labels: Integers) -> Learnt:
-    def fit(members: Integers, member_labels: Integers) -> tuple[Head, Floats]:
-        return fit_instant(embeddings[members], member_labels), embeddings
-
-    held_out = cross_fit(fit, labels, FOLDS, is_costly=False)
-    return Learnt(fit_instant(embeddings, labels), held_out, embeddings, encoder.graph)
+def learn_instant(lesson: Lesson) -> Learnt:
+    return _learn_frozen(lesson, lesson.plan.first_head)
 
 
-def learn_head(
-    encoder: ExportedEncoder, embeddings: Floats, labels: Integers, device: torch.device
-) -> Learnt:
+def learn_head(lesson: Lesson, device: torch.device, seed: int) -> Learnt:
     from .head_tuning import fit_head
 
-    def fit(members: Integers, member_labels: Integers) -> tuple[Head, Floats]:
-        return fit_head(embeddings[members], member_labels, device), embeddings
-
-    held_out = cross_fit(fit, labels, FOLDS, is_costly=False)
-    return Learnt(fit_head(embeddings, labels, device), held_out, embeddings, encoder.graph)
+    return _learn_frozen(lesson, partial(fit_head, lesson.plan, device=device, seed=seed))
 
 
-def learn_full(
-    encoder: ExportedEncoder,
-    pixels: Pixels,
-    embeddings: Floats,
-    labels: Integers,
-    device: torch.device,
-    options: AdaptOptions,
-) -> Learnt:
+def learn_full(lesson: Lesson, device: torch.device, options: AdaptOptions) -> Learnt:
     """A tuned encoder knows its examples by heart, so each fold tunes it anew without some."""
     import torch
 
@@ -67,35 +64,56 @@ def learn_full(
     from ...export.parity import require_parity
     from ...toolkit.encoders.loading import rebuild_encoder
     from .embedding import embed_exactly
-    from .encoder_tuning import CPU_BLOCKS, EncoderTuner
+    from .encoder_tuning import EncoderTuner
     from .head_tuning import fit_head
 
+    encoder, labels, seed = lesson.encoder, lesson.labels, options.seed
     original = read_weights(encoder.graph)
     state = {name: torch.tensor(values) for name, values in original.items()}
     network = rebuild_encoder(encoder.spec, encoder.preprocessing, state)
-    total = network.block_count
-    blocks = min(options.blocks or (CPU_BLOCKS if device.type == "cpu" else total), total)
+    blocks = _choose_blocks(options.blocks, network.block_count, device)
+    tuner = EncoderTuner(
+        lesson.plan, network, lesson.pixels, lesson.base_pixels, blocks, device, seed
+    )
+
+    def fit(members: Integers, member_labels: Integers) -> tuple[Head, Floats]:
+        head = tuner.tune(lesson.embeddings[members], members, member_labels)
+        tuned = tuner.embeddings()
+        if lesson.plan.recipe != "paper":  # The whitening belongs to the features as they are now.
+            head = fit_head(tuner.plan(), tuned[members], member_labels, device, seed)
+        return head, tuned
+
+    held_out = cross_fit(fit, labels, TUNED_FOLDS, is_costly=True)
+    head, from_torch = fit(np.arange(len(labels)), labels)
+    weights = {name: values for name, values in tuner.weights().items() if name in original}
+    graph = replace_weights(encoder.graph, weights)
+    tuned = embed_exactly(graph, lesson.pixels, "Embedding with the tuned encoder")
+    require_parity(from_torch, tuned)
+    return Learnt(head, held_out, tuned, graph, blocks, {name: original[name] for name in weights})
+
+
+def _learn_frozen(lesson: Lesson, fit_head: Callable[[Floats, Integers], Head]) -> Learnt:
+    embeddings, labels = lesson.embeddings, lesson.labels
+
+    def fit(members: Integers, member_labels: Integers) -> tuple[Head, Floats]:
+        return fit_head(embeddings[members], member_labels), embeddings
+
+    held_out = cross_fit(fit, labels, FOLDS, is_costly=False)
+    return Learnt(fit_head(embeddings, labels), held_out, embeddings, lesson.encoder.graph)
+
+
+def _choose_blocks(wanted: int | None, total: int, device: torch.device) -> int:
+    from .encoder_tuning import CPU_BLOCKS
+
+    is_cpu = device.type == "cpu"
+    blocks = min(wanted or (CPU_BLOCKS if is_cpu else total), total)
     if blocks < total:
         log.info(
             "Tuning the last %d of %d blocks on the %s; the others stay frozen%s. "
             "--blocks sets how many.",
             *(blocks, total),
-            *(("CPU", " and are cached") if device.type == "cpu" else ("GPU", "")),
+            *(("CPU", " and are cached") if is_cpu else ("GPU", "")),
         )
     else:
-        log.info("Tuning the whole encoder on the %s.", "CPU" if device.type == "cpu" else "GPU")
-    tuner = EncoderTuner(network, pixels, blocks, device, options.seed)
-
-    def fit(members: Integers, member_labels: Integers) -> tuple[Head, Floats]:
-        tuner.tune(embeddings[members], members, member_labels)
-        tuned = tuner.embeddings()
-        return fit_head(tuned[members], member_labels, device), tuned
-
-    held_out = cross_fit(fit, labels, TUNED_FOLDS, is_costly=True)
-    tuner.tune(embeddings, np.arange(len(labels)), labels)
-    weights = {name: values for name, values in tuner.weights().items() if name in original}
-    graph = replace_weights(encoder.graph, weights)
-    tuned = embed_exactly(graph, pixels, "Embedding with the tuned encoder")
-    require_parity(tuner.embeddings(), tuned)
-    replaced = {name: original[name] for name in weights}
-    return Learnt(fit_head(tuned, labels, device), held_out, tuned, graph, blocks, replaced)
+        log.info("Tuning the whole encoder on the %s.", "CPU" if is_cpu else "GPU")
+    return blocks

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 
-from ...export.pretrained import ExportedEncoder, pretrained_graph
+from ...export.pretrained import ExportedEncoder, pretrained_graph, trained_graph
 from ...toolkit.arrays import Arrays, Floats
-from ...toolkit.choices import Mode
+from ...toolkit.choices import DEFAULT_ENCODER
+from ...toolkit.data.splits import Split
 from ...toolkit.devices import choose_device, describe_device, repeatable
 from ...toolkit.model.example_archive import pack_examples
 from ...toolkit.model.head import Head, class_means
@@ -23,14 +24,17 @@ from ...toolkit.model.manifest import (
     Scoring,
     assign_ids,
 )
-from ...toolkit.model.storage import StoredModel, require_model_target, writing
+from ...toolkit.model.starting_point import StartingPoint
+from ...toolkit.model.storage import StoredModel, TrainedModel, require_model_target, writing
 from ...toolkit.progress import log
 from ..engine import open_engine
+from .base_set import list_base, read_base
 from .calibration import Evidence, operating_point
 from .embedding import embed_exactly
 from .examples import UNKNOWN, Examples, ExampleSource, list_examples, read_examples
-from .learning import Learnt, learn_full, learn_head, learn_instant
+from .learning import Learnt, Lesson, learn_full, learn_head, learn_instant
 from .options import AdaptOptions
+from .plan import Plan
 from .probes import make_probes
 from .report import AdaptReport
 
@@ -53,40 +57,61 @@ def adapt(
     """
     options = options or AdaptOptions()
     folder = Path(output)
-    require_model_target(folder)
+    require_model_target(folder, Manifest)
     listing = list_examples(examples, options.unknown)
+    base = None if options.base is None else list_base(options.base, listing.names, options.seed)
     if options.device.startswith("cuda"):
         choose_device(options.device)  # Refuse before the long work, not after.
-    encoder = pretrained_graph(os.fspath(options.encoder), options.size)
+    encoder, start = _open_encoder(options)
     taught = read_examples(listing, encoder.preprocessing)
-    learnt, adaptation = _learn(encoder, taught, options)
+    learnt, adaptation = _learn(encoder, start, taught, base, options)
     calibrated = _calibrate(learnt, taught, options.seed)
-    model = _store(folder, encoder, taught, learnt, calibrated, adaptation)
+    model = _store(folder, encoder, start, taught, learnt, calibrated, adaptation)
     engine = open_engine(model, calibrated.head)
     return AdaptReport.of(model, str(engine), taught.unreadable)
 
 
+def _open_encoder(options: AdaptOptions) -> tuple[ExportedEncoder, StartingPoint | None]:
+    if options.start is None:
+        return pretrained_graph(os.fspath(options.encoder or DEFAULT_ENCODER), options.size), None
+    model = TrainedModel.open(options.start)
+    model.require_size(options.size)
+    return trained_graph(model), model.starting_point() if model.manifest.is_stage_one else None
+
+
 def _learn(
-    encoder: ExportedEncoder, taught: Examples, options: AdaptOptions
+    encoder: ExportedEncoder,
+    start: StartingPoint | None,
+    taught: Examples,
+    base: Split | None,
+    options: AdaptOptions,
 ) -> tuple[Learnt, Adaptation]:
     is_known = taught.labels != UNKNOWN
     pixels, labels = taught.pixels[is_known], taught.labels[is_known]
     embeddings = embed_exactly(encoder.graph, pixels, "Embedding examples")
-    mode: Mode = options.mode
+    mode, plan, base_pixels = options.mode, Plan(start, options.recipe), None
     if len(taught.names) == 1 and mode != "instant":
         log.info("A single class has no other to train against, so the mode is instant.")
-        mode = "instant"
+        mode, plan, base = "instant", Plan(start), None
+    if base is not None:
+        base_pixels = read_base(base, encoder.preprocessing)
+        plan = replace(
+            plan, base=embed_exactly(encoder.graph, base_pixels, "Embedding the base set")
+        )
+    lesson = Lesson(encoder, pixels, embeddings, labels, plan, base_pixels)
     device = None if mode == "instant" else choose_device(options.device)
     if device is None:
-        learnt = learn_instant(encoder, embeddings, labels)
+        learnt = learn_instant(lesson)
     else:
         with repeatable():
             if mode == "head":
-                learnt = learn_head(encoder, embeddings, labels, device)
+                learnt = learn_head(lesson, device, options.seed)
             else:
-                learnt = learn_full(encoder, pixels, embeddings, labels, device, options)
+                learnt = learn_full(lesson, device, options)
     return learnt, Adaptation(
         mode=mode,
+        recipe=plan.recipe,
+        base_classes=0 if base is None else len(base.names),
         seed=options.seed,
         device=describe_device(device),
         tuned_blocks=learnt.tuned_blocks,
@@ -125,6 +150,7 @@ def _calibrate(learnt: Learnt, taught: Examples, seed: int) -> _Calibrated:
 def _store(
     folder: Path,
     encoder: ExportedEncoder,
+    start: StartingPoint | None,
     taught: Examples,
     learnt: Learnt,
     calibrated: _Calibrated,
@@ -132,7 +158,7 @@ def _store(
 ) -> StoredModel:
     head, labels = calibrated.head, taught.labels
     counts = np.bincount(labels[labels != UNKNOWN])
-    with writing(folder) as writer:
+    with writing(folder, Manifest) as writer:
         ids, next_id = assign_ids(taught.names, writer.current)
         class_ids = np.where(labels == UNKNOWN, UNKNOWN, np.array(ids)[labels])
         files = {
@@ -142,10 +168,12 @@ def _store(
             "examples": writer.add_arrays({"class_ids": class_ids, **calibrated.rows}),
             "pictures": writer.add(pack_examples(taught.pixels, taught.sources), "zip"),
         }
+        if start:
+            files["start"] = writer.add_arrays(start.to_arrays())
         if learnt.original_weights:
             files["original_weights"] = writer.add_arrays(learnt.original_weights)
         classes = zip(ids, taught.names, counts.tolist(), strict=True)
-        return writer.commit(
+        writer.commit(
             Manifest(
                 encoder=encoder.spec,
                 preprocessing=encoder.preprocessing,
@@ -157,6 +185,7 @@ def _store(
                 files=files,
             )
         )
+        return StoredModel.open(folder)
 
 
 def _finite(scores: Floats) -> Floats:

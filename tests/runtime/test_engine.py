@@ -4,6 +4,7 @@ from fewsight.export import parity
 from fewsight.runtime import engine
 from fewsight.runtime.engine import open_engine
 from fewsight.toolkit.errors import FewsightError
+from fewsight.toolkit.model.manifest import Manifest
 from fewsight.toolkit.model.storage import StoredModel, writing
 
 
@@ -50,7 +51,7 @@ def test_a_cache_that_cannot_be_written_means_fp32(model, tmp_path, caplog):
 
 def test_an_engine_must_reproduce_the_stored_probes(own_model):
     probes = StoredModel.open(own_model).arrays("probes")
-    with writing(own_model) as writer:
+    with writing(own_model, Manifest) as writer:
         other = writer.add_arrays(probes | {"embeddings": 1.1 * probes["embeddings"]})
         files = writer.current.files | {"probes": other}
         writer.commit(writer.current.model_copy(update={"files": files}))

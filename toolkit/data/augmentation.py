@@ -12,12 +12,18 @@ from torch.nn import functional
 
 @dataclass(frozen=True)
 class Augmentation:
-    """The largest change of each kind. Hue and handedness stay: they tell things apart."""
+    """The largest change of each kind. Hue and handedness can tell things apart."""
 
     zoom: float = 0.2
     shift: float = 0.08  # of the side
     degrees: float = 12.0
     light: float = 0.35  # brightness and contrast
+    mirror: bool = False
+
+    @classmethod
+    def for_base_classes(cls, mirror: bool) -> Augmentation:
+        """The crop, light and mirror of the few-shot literature."""
+        return cls(zoom=0.15, shift=0.1, degrees=0, light=0.3, mirror=mirror)
 
     def __call__(self, pixels: Tensor, generator: torch.Generator) -> Tensor:
         """B x H x W x 3 values from 0 to 255, in and out. `generator` is on the CPU."""
@@ -26,6 +32,9 @@ class Augmentation:
         scale, angle = torch.exp(self.zoom * zoom), math.radians(self.degrees) * turn
         cos, sin = scale * angle.cos(), scale * angle.sin()
         rows = [cos, -sin, 2 * self.shift * right, sin, cos, 2 * self.shift * down]
+        if self.mirror:
+            hand = (2 * torch.randint(2, (len(pixels),), generator=generator) - 1).to(pixels.device)
+            rows[0], rows[3] = hand * cos, hand * sin
         pictures = pixels.permute(0, 3, 1, 2).float()
         grid = functional.affine_grid(
             torch.stack(rows, dim=1).view(-1, 2, 3), list(pictures.shape), align_corners=False

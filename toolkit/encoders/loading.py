@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from ..errors import FewsightError, UsageError
 from ..model.manifest import EncoderSpec
 from ..model.preprocessing import Preprocessing
-from . import dinov2
+from . import dinov2, few_shot
 from .encoder import Encoder
 from .names import HUB_ENCODERS, WEIGHT_FILES, weights_folder
 from .timm_stages import divide
@@ -29,6 +29,10 @@ DINOV2_SIZE = 224
 
 def load_encoder(name: str, size: int | None = None) -> Encoder:
     """A pretrained encoder for pictures of `size`, by default the one it suits."""
+    if name in few_shot.NETWORKS:
+        raise UsageError(
+            f"{name} starts untrained. Give --from a model that `fewsight pretrain` made."
+        )
     if name in HUB_ENCODERS:
         with _downloading(name):
             config, weights = (Path(hf_hub_download(HUB_ENCODERS[name], f)) for f in WEIGHT_FILES)
@@ -37,6 +41,11 @@ def load_encoder(name: str, size: int | None = None) -> Encoder:
         config, weights = (folder / file for file in WEIGHT_FILES)
         return _from_files(folder.resolve().name, config, weights, size)
     return _from_timm(name, size)
+
+
+def untrained_encoder(name: str, preprocessing: Preprocessing) -> Encoder:
+    """ResNet-12 or Conv-4, with weights from Torch's global randomness."""
+    return _assemble(few_shot.NETWORKS[name]().eval(), name, name, {}, preprocessing)
 
 
 def rebuild_encoder(
@@ -120,10 +129,12 @@ def _create(
     pretrained: bool = False,
     overlay: dict[str, Any] | None = None,
 ) -> nn.Module:
-    if not timm.is_model(architecture):
+    if architecture not in few_shot.NETWORKS and not timm.is_model(architecture):
         raise FewsightError(f"This timm has no architecture {architecture!r}. Upgrade timm.")
     # Initialising weights must not disturb the caller's random numbers.
     with torch.random.fork_rng(devices=[]):
+        if architecture in few_shot.NETWORKS:
+            return few_shot.NETWORKS[architecture]().eval()
         return timm.create_model(
             architecture,
             pretrained=pretrained,

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Floats, Mask
+from ..arrays import Floats, Integers, Mask
+from ..methods.answers import Answers
 
 
 def auroc(known_scores: Floats, unknown_scores: Floats) -> float:
@@ -13,6 +14,21 @@ def auroc(known_scores: Floats, unknown_scores: Floats) -> float:
     below = np.searchsorted(ordered, unknown_scores, side="left")
     not_above = np.searchsorted(ordered, unknown_scores, side="right")
     return float((below + not_above).mean() / (2 * len(ordered)))
+
+
+def task_figures(answers: Answers, known_labels: Integers) -> dict[str, float]:
+    """For one task whose known queries come first. Unknown is the positive class."""
+    count, scores = len(known_labels), answers.unknown_score
+    figures = {
+        "accuracy": float((answers.nearest[:count] == known_labels).mean()),
+        "auroc": auroc(scores[:count], scores[count:]),
+    }
+    if answers.rejected is not None:
+        is_unknown = np.arange(len(scores)) >= count
+        found = (answers.rejected & is_unknown).sum()
+        figures["detection_accuracy"] = float((answers.rejected == is_unknown).mean())
+        figures["f1"] = float(2 * found / (answers.rejected.sum() + is_unknown.sum()))
+    return figures
 
 
 def share(outcomes: Mask) -> float | None:

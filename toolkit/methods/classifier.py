@@ -79,5 +79,14 @@ class OpenSetClassifier(nn.Module):
         return functional.normalize(self.prototypes)
 
 
+class LinearClassifier(OpenSetClassifier):
+    """The ablation of Table 8: the same weights, in dot products instead of distances."""
+
+    def forward(self, embeddings: Tensor) -> Tensor:
+        points = project(embeddings, self.projection) / self._start.temperature
+        unknown = self.a * points @ self.open_prototype[:, None] + self.b
+        return torch.cat([points @ self._class_prototypes().T, unknown], dim=1)
+
+
 def _tensor(values: Floats | float) -> Tensor:
     return torch.tensor(values, dtype=torch.float32)

@@ -11,11 +11,11 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from .classifier import OpenSetClassifier
+from .losses import closed_loss, divergence, masked_loss, open_loss
 
-Embed = Callable[[Tensor], Tensor]  # indices of S support pictures in, S x D embeddings out
+Embed = Callable[[Tensor], Tensor]  # indices of S pictures in, S x D embeddings out
 
 
 @dataclass(frozen=True)
@@ -26,38 +26,54 @@ class Recipe:
     prototype_rate: float
     a_rate: float
     b_rate: float
+    open_rate: float = 0.0  # Lite freezes w_open, since pseudo-unknowns would overfit it.
     encoder_rate: float = 0.0
     encoder_optimizer: Literal["sgd", "adam"] = "sgd"
     momentum: float = 0.9
     weight_decay: float = 0.0
     batch: int | None = None  # support pictures a step; None for all
-    pseudo_open: Literal["one", "each"] = "one"  # which classes play unknown in a step
+    pseudo_open: Literal["none", "one", "each"] = "one"  # which classes play unknown in a step
 
 
-def closed_loss(logits: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:
-    """Eq. 2, averaged over pictures."""
-    losses = functional.cross_entropy(logits, labels, reduction="none")
-    return losses.mean() if weights is None else (weights * losses).sum() / weights.sum()
+def paper_recipe(has_base: bool, head_rate: float | None = None) -> Recipe:
+    """Table 7: OAL-OFL with a base set, else OAL-OFL-Lite."""
+    rate = (2e-3 if has_base else 2e-4) if head_rate is None else head_rate
+    return Recipe(
+        steps=300,
+        prototype_rate=rate,
+        a_rate=rate,
+        b_rate=rate,
+        open_rate=rate if has_base else 0.0,
+        encoder_rate=2e-4,
+        weight_decay=5e-4,
+        pseudo_open="none" if has_base else "one",
+    )
 
 
-def open_loss(logits: Tensor, weights: Tensor | None = None) -> Tensor:
-    """Eq. 2 with the open set as every picture's label."""
-    labels = torch.full((len(logits),), logits.shape[1] - 1, device=logits.device)
-    return closed_loss(logits, labels, weights)
+@dataclass(frozen=True)
+class BaseSet:
+    """Pictures of other classes. A step draws as many of them as it has support pictures."""
+
+    count: int
+    embed: Embed
+    teacher: Embed | None = None  # the untuned model's logits, for the regulariser of Table 2
 
 
-def masked_loss(logits: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:
-    """Eq. 3: without its own class, a picture belongs to the open set."""
-    own = labels[:, None] == torch.arange(logits.shape[1], device=logits.device)
-    return open_loss(logits.masked_fill(own, -torch.inf), weights)
+def base_loss(logits: Tensor, labels: Tensor, base_logits: Tensor) -> Tensor:
+    """Eq. 5: base pictures stand for the open set."""
+    return closed_loss(logits, labels) + open_loss(base_logits)
 
 
-def lite_loss(logits: Tensor, labels: Tensor, pseudo_open: int) -> Tensor:
+def lite_loss(logits: Tensor, labels: Tensor, pseudo_open: int | Tensor) -> Tensor:
     """Eq. 6: one class leaves the classifier, and its pictures stand for the open set."""
     columns = torch.arange(logits.shape[1], device=logits.device)
     logits = logits.masked_fill(columns == pseudo_open, -torch.inf)
     is_open = labels == pseudo_open
-    return closed_loss(logits[~is_open], labels[~is_open]) + open_loss(logits[is_open])
+    targets = labels.masked_fill(is_open, logits.shape[1] - 1)
+    # Each side is a mean of its own. Weights keep the shapes fixed, where a selection would not.
+    sides = torch.where(is_open, is_open.sum(), (~is_open).sum())
+    losses = nn.functional.cross_entropy(logits, targets, reduction="none")
+    return (losses / sides).sum()
 
 
 def transfer(
@@ -67,21 +83,30 @@ def transfer(
     recipe: Recipe,
     generator: torch.Generator,
     encoder_parameters: Sequence[nn.Parameter] = (),
+    base: BaseSet | None = None,
 ) -> Iterator[Tensor]:
-    """Run OFL-Lite in place, yielding each step's loss. `labels` are 0 to N-1, on the CPU."""
+    """Run Stage 2 in place, yielding each step's loss. `labels` are 0 to N-1, on the CPU."""
     optimizers = _optimizers(classifier, encoder_parameters, recipe)
     device = classifier.prototypes.device
     # Every class counts the same, however many pictures it has.
     weights = 1 / torch.bincount(labels)[labels]
     for batch in _batches(len(labels), recipe, generator):
         logits, targets = classifier(embed(batch)), labels[batch].to(device)
-        if recipe.pseudo_open == "each":
+        if base is not None:
+            drawn = torch.randint(base.count, batch.shape, generator=generator)
+            base_logits = classifier(base.embed(drawn))
+            loss = base_loss(logits, targets, base_logits)
+            if base.teacher is not None:
+                loss = loss + divergence(base_logits, base.teacher(drawn))
+        elif recipe.pseudo_open == "each":
             shares = weights[batch].to(device)
             loss = closed_loss(logits, targets, shares) + masked_loss(logits, targets, shares)
-        else:
+        elif recipe.pseudo_open == "one":
             present = labels[batch].unique()
             chosen = present[torch.randint(len(present), (), generator=generator)]
             loss = lite_loss(logits, targets, int(chosen))
+        else:
+            loss = closed_loss(logits, targets)
         for optimizer in optimizers:
             optimizer.zero_grad()
         loss.backward()
@@ -105,12 +130,13 @@ def _batches(count: int, recipe: Recipe, generator: torch.Generator) -> Iterator
 def _optimizers(
     classifier: OpenSetClassifier, encoder_parameters: Sequence[nn.Parameter], recipe: Recipe
 ) -> list[torch.optim.Optimizer]:
-    # The open prototype is in no group: Lite freezes it, since pseudo-unknowns would overfit it.
     groups = [
         {"params": [classifier.prototypes], "lr": recipe.prototype_rate},
         {"params": [classifier.a], "lr": recipe.a_rate},
         {"params": [classifier.b], "lr": recipe.b_rate},
     ]
+    if recipe.open_rate:
+        groups.append({"params": [classifier.open_prototype], "lr": recipe.open_rate})
     optimizers: list[torch.optim.Optimizer] = []
     if encoder_parameters and recipe.encoder_optimizer == "adam":
         optimizers.append(torch.optim.Adam(encoder_parameters, lr=recipe.encoder_rate))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from ..choices import Mode
+from ..choices import Mode, RecipeName
 from ..files import digest
 from .head import Pool
 from .preprocessing import Preprocessing
@@ -66,33 +66,50 @@ class Adaptation(Record):
     """How, and on what, the model was adapted."""
 
     mode: Mode
+    recipe: RecipeName = "default"
+    base_classes: NonNegativeInt = 0  # above 0 for OAL-OFL
     seed: int
     device: str
     tuned_blocks: NonNegativeInt
     fewsight: str
 
 
-class Manifest(Record):
-    """`classes` are in the order of the head's rows."""
+class BaseManifest(Record):
+    """What every kind of model has."""
+
+    required_files: ClassVar[frozenset[str]]
 
     format: Literal["fewsight"] = "fewsight"
     format_version: int = FORMAT_VERSION
+    kind: str
     encoder: EncoderSpec
     preprocessing: Preprocessing
+    files: dict[str, StoredFile]
+
+    @model_validator(mode="after")
+    def _check_files(self) -> BaseManifest:
+        if missing := self.required_files - self.files.keys():
+            raise ValueError(f"files lacks {', '.join(sorted(missing))}")
+        return self
+
+
+class Manifest(BaseManifest):
+    """Of an adapted model. `classes` are in the order of the head's rows."""
+
+    required_files: ClassVar[frozenset[str]] = frozenset({"graph", "head", "probes"})
+
+    kind: Literal["adapted"] = "adapted"
     scoring: Scoring
     classes: tuple[ClassEntry, ...] = Field(min_length=1)
     next_class_id: NonNegativeInt
     operating_point: OperatingPoint
     adaptation: Adaptation
-    files: dict[str, StoredFile]
 
     @model_validator(mode="after")
     def _check(self) -> Manifest:
         ids = {entry.id for entry in self.classes}
         if len(ids) < len(self.classes) or max(ids) >= self.next_class_id:
             raise ValueError("class ids must be unique and below next_class_id")
-        if missing := {"graph", "head", "probes"} - self.files.keys():
-            raise ValueError(f"files lacks {', '.join(sorted(missing))}")
         return self
 
     @property

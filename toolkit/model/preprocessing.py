@@ -9,9 +9,8 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from ..arrays import Pixels
+from ..choices import MAX_SIZE, MIN_SIZE
 from .record import Record
-
-MIN_SIZE, MAX_SIZE = 16, 1024
 
 
 class Preprocessing(Record):

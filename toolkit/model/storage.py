@@ -9,20 +9,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Generic, TypeVar
 
 import numpy as np
 import safetensors.numpy
 from pydantic import ValidationError
 
 from ..arrays import Arrays
-from ..errors import FewsightError
+from ..errors import FewsightError, UsageError
 from ..files import PARTIAL, digest, file_digest, write_atomically
 from .head import Head
 from .manifest import FORMAT_VERSION, Manifest, StoredFile
+from .starting_point import StartingPoint
+from .trained import TrainedManifest
 
 MANIFEST = "manifest.json"
 PREVIOUS = "previous.json"
 FILES = "files"
+UNFINISHED = "unfinished"  # the state of a training run
 LOCK = ".fewsight.lock"
 
 _LOCK_SECONDS = 60
@@ -30,24 +34,20 @@ _OWN_FILE = re.compile(rf"[0-9a-f]{{64}}\.[a-z]+({re.escape(PARTIAL)})?")
 _REMEDY = "Copy the folder again, or adapt again."
 
 
+Kind = TypeVar("Kind", Manifest, TrainedManifest)
+
+_OTHER_KIND = {
+    Manifest: "is a trained encoder with no classes yet. Teach it with `fewsight adapt --from`.",
+    TrainedManifest: "is an adapted model. Give one that `fewsight pretrain` or `train` made.",
+}
+
+
 @dataclass(frozen=True)
-class StoredModel:
+class _Stored(Generic[Kind]):
     """One version of a model. It takes no lock, and verifies each file that it loads."""
 
     folder: Path
-    manifest: Manifest
-
-    @classmethod
-    def open(cls, folder: str | os.PathLike[str]) -> StoredModel:
-        model = cls(Path(folder), _read_manifest(Path(folder) / MANIFEST))
-        for role, file in model.manifest.files.items():
-            path = model.folder / FILES / file.name
-            if not path.is_file() or path.stat().st_size != file.size:
-                raise FewsightError(
-                    f"The model {folder} is incomplete: its {role} file is missing or cut short. "
-                    + _REMEDY
-                )
-        return model
+    manifest: Kind
 
     def path(self, role: str) -> Path:
         """The place of a file whose contents have just been verified."""
@@ -60,6 +60,14 @@ class StoredModel:
     def arrays(self, role: str) -> Arrays:
         return safetensors.numpy.load(self.path(role).read_bytes())
 
+
+class StoredModel(_Stored[Manifest]):
+    """An adapted model."""
+
+    @classmethod
+    def open(cls, folder: str | os.PathLike[str]) -> StoredModel:
+        return cls(Path(folder), _whole(Path(folder), Manifest))
+
     def head(self) -> Head:
         scoring = self.manifest.scoring
         head = Head.from_arrays(self.arrays("head"), scoring.temperature, scoring.pool)
@@ -68,12 +76,33 @@ class StoredModel:
         return head
 
 
-class ModelWriter:
+class TrainedModel(_Stored[TrainedManifest]):
+    """What `pretrain` or `train` made."""
+
+    @classmethod
+    def open(cls, folder: str | os.PathLike[str]) -> TrainedModel:
+        return cls(Path(folder), _whole(Path(folder), TrainedManifest))
+
+    def starting_point(self) -> StartingPoint:
+        return StartingPoint.from_arrays(self.arrays("start"))
+
+    def require_size(self, size: int | None) -> None:
+        if size not in (None, own := self.manifest.preprocessing.size):
+            raise UsageError(f"{self.folder} was trained at {own} pixels; leave out --size.")
+
+
+def open_either(folder: str | os.PathLike[str]) -> StoredModel | TrainedModel:
+    is_adapted = isinstance(_read_manifest(Path(folder) / MANIFEST), Manifest)
+    return StoredModel.open(folder) if is_adapted else TrainedModel.open(folder)
+
+
+class ModelWriter(Generic[Kind]):
     """Adds files to a locked model folder; none of them counts until `commit`."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, kind: type[Kind]) -> None:
         self._folder = folder
-        self.current = _manifest_if_sound(folder / MANIFEST)
+        found = _manifest_if_sound(folder / MANIFEST)
+        self.current: Kind | None = found if isinstance(found, kind) else None
 
     def add(self, data: bytes, suffix: str) -> StoredFile:
         file = StoredFile(name=f"{digest(data)}.{suffix}", size=len(data))
@@ -87,33 +116,32 @@ class ModelWriter:
         in_order = {name: np.asarray(array, order="C") for name, array in arrays.items()}
         return self.add(safetensors.numpy.save(in_order), "safetensors")
 
-    def commit(self, manifest: Manifest) -> StoredModel:
+    def commit(self, manifest: Kind) -> None:
         if self.current is not None and self.current != manifest:
             write_atomically(self._folder / PREVIOUS, _manifest_bytes(self.current))
         write_atomically(self._folder / MANIFEST, _manifest_bytes(manifest))
-        return StoredModel(self._folder, manifest)
 
 
 @contextmanager
-def writing(folder: Path) -> Iterator[ModelWriter]:
+def writing(folder: Path, kind: type[Kind]) -> Iterator[ModelWriter[Kind]]:
     """Be the folder's one writer; afterwards only the last two versions' files remain."""
     from filelock import FileLock, Timeout
 
-    require_model_target(folder)
+    require_model_target(folder, kind)
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(folder / LOCK, timeout=_LOCK_SECONDS):
             (folder / FILES).mkdir(exist_ok=True)
             try:
-                yield ModelWriter(folder)
+                yield ModelWriter(folder, kind)
             finally:
                 _sweep(folder)
     except Timeout:
         raise FewsightError(f"Another process is writing {folder}; try again later.") from None
 
 
-def require_model_target(folder: Path) -> None:
-    """Refuse to write anywhere but to a new or empty folder, or to a model of this format."""
+def require_model_target(folder: Path, kind: type[Kind]) -> None:
+    """Refuse to write anywhere but to a new or empty folder, or to a model like this one."""
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return
     fields = _manifest_fields(folder / MANIFEST)
@@ -121,9 +149,29 @@ def require_model_target(folder: Path) -> None:
     # The lock file marks a folder whose first write was interrupted.
     if fields.get("format") != "fewsight" and not (folder / LOCK).exists():
         raise FewsightError(f"{folder} exists and is not a fewsight model. Choose another name.")
+    is_training = (folder / UNFINISHED).exists()
+    found = "trained" if is_training else fields.get("kind")
+    if found not in (None, kind.model_fields["kind"].default):
+        raise FewsightError(
+            f"{folder} holds a model of another kind ({found}). Choose another name."
+        )
 
 
-def _manifest_bytes(manifest: Manifest) -> bytes:
+def _whole(folder: Path, kind: type[Kind]) -> Kind:
+    manifest = _read_manifest(folder / MANIFEST)
+    if not isinstance(manifest, kind):
+        raise FewsightError(f"{folder} {_OTHER_KIND[kind]}")
+    for role, file in manifest.files.items():
+        path = folder / FILES / file.name
+        if not path.is_file() or path.stat().st_size != file.size:
+            raise FewsightError(
+                f"The model {folder} is incomplete: its {role} file is missing or cut short. "
+                + _REMEDY
+            )
+    return manifest
+
+
+def _manifest_bytes(manifest: Manifest | TrainedManifest) -> bytes:
     return manifest.model_dump_json(indent=2).encode() + b"\n"
 
 
@@ -143,8 +191,10 @@ def _refuse_newer(folder: Path, fields: dict[str, object]) -> None:
         )
 
 
-def _read_manifest(path: Path) -> Manifest:
+def _read_manifest(path: Path) -> Manifest | TrainedManifest:
     folder = path.parent
+    if not path.is_file() and (folder / UNFINISHED).exists():
+        raise FewsightError(f"{folder} is still in training. Repeat its command to finish it.")
     if not path.is_file():
         cause = f"it has no {MANIFEST}" if folder.is_dir() else "there is no such folder"
         raise FewsightError(f"{folder} is not a model: {cause}. Make one with `fewsight adapt`.")
@@ -153,14 +203,15 @@ def _read_manifest(path: Path) -> Manifest:
     if not fields:
         raise FewsightError(f"{path} is damaged: it is not a JSON object. {_REMEDY}")
     try:
-        return Manifest.model_validate(fields)
+        kind = TrainedManifest if fields.get("kind") == "trained" else Manifest
+        return kind.model_validate(fields)
     except ValidationError as error:
         fault = error.errors()[0]
         place = ".".join(map(str, fault["loc"])) or "manifest"
         raise FewsightError(f"{path} is damaged ({place}: {fault['msg']}). {_REMEDY}") from error
 
 
-def _manifest_if_sound(path: Path) -> Manifest | None:
+def _manifest_if_sound(path: Path) -> Manifest | TrainedManifest | None:
     try:
         return _read_manifest(path)
     except FewsightError:

@@ -4,6 +4,7 @@ import pytest
 
 from fewsight.toolkit.errors import FewsightError
 from fewsight.toolkit.model import storage
+from fewsight.toolkit.model.manifest import Manifest
 from fewsight.toolkit.model.storage import StoredModel, writing
 
 
@@ -13,7 +14,7 @@ def edit_manifest(folder, **fields):
 
 
 def commit_extra(folder, data):
-    with writing(folder) as writer:
+    with writing(folder, Manifest) as writer:
         files = writer.current.files | {"extra": writer.add(data, "bin")}
         return writer.commit(writer.current.model_copy(update={"files": files}))
 
@@ -44,7 +45,7 @@ def test_a_write_that_fails_leaves_the_model_as_it_was(own_model, monkeypatch):
 def test_there_is_one_writer_at_a_time(own_model, monkeypatch):
     monkeypatch.setattr(storage, "_LOCK_SECONDS", 0)
 
-    with writing(own_model), pytest.raises(FewsightError, match="Another process"):
+    with writing(own_model, Manifest), pytest.raises(FewsightError, match="Another process"):
         commit_extra(own_model, b"1")
 
 

@@ -1,0 +1,43 @@
+"""`--base`: pictures of many other classes, which stand for the open set in OAL-OFL."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection
+
+import numpy as np
+
+from ...toolkit.arrays import Pixels
+from ...toolkit.data.datasets import open_dataset
+from ...toolkit.data.picture_bank import at_size
+from ...toolkit.data.splits import Split
+from ...toolkit.errors import FewsightError
+from ...toolkit.model.preprocessing import Preprocessing
+from ...toolkit.progress import log
+
+MOST_PICTURES = 512
+LEAST_CLASSES = 32  # With fewer, the paper's Table 5 does worse than with none.
+
+
+def list_base(data: str | os.PathLike[str], taught: Collection[str], seed: int) -> Split:
+    """An even sample of the base classes that are not being taught."""
+    whole = open_dataset(data).split("train")
+    base = whole.without(taught)
+    if not base.names:
+        raise FewsightError(f"--base needs classes other than those taught, and {data} has none.")
+    if shared := len(whole.names) - len(base.names):
+        log.info("%d base class(es) are being taught, and so are left out of the base set.", shared)
+    if len(base.names) < LEAST_CLASSES:
+        log.warning(
+            "The base set has %d classes; below %d, adapting without --base tends to do better.",
+            *(len(base.names), LEAST_CLASSES),
+        )
+    random, turn = np.random.default_rng(seed), np.empty(len(base))
+    for members in base.members():
+        turn[members] = random.permutation(len(members)) + random.random()
+    return base.keeping(np.sort(turn.argsort()[:MOST_PICTURES]))
+
+
+def read_base(base: Split, preprocessing: Preprocessing) -> Pixels:
+    sized = at_size(base, preprocessing)
+    return sized.pixels(np.arange(len(sized)))

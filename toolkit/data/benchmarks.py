@@ -1,0 +1,128 @@
+"""The files in which miniImageNet, tieredImageNet, CIFAR-FS and CUB are passed around."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import shutil
+import zipfile
+from collections.abc import Iterable
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Pixels
+from ..errors import FewsightError
+from ..files import cache_path, cached
+from ..progress import working
+from .picture_bank import require_room
+from .plain_pickle import load_plain
+from .splits import Split, files_identity
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise FewsightError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_csv(path: Path) -> Split:
+    """miniImageNet: columns `filename` and `label`, and the pictures in `images/`."""
+    rows = csv.reader(io.StringIO(read_text(path)), skipinitialspace=True)
+    header = [column.strip().lower() for column in next(rows, [])]
+    if not {"filename", "label"} <= set(header):
+        raise FewsightError(
+            f"{path} needs the comma-separated columns filename and label, and has {header}."
+        )
+    pairs = []
+    for row in rows:
+        fields = dict(zip(header, map(str.strip, row), strict=False))
+        if fields.get("filename") and fields.get("label"):
+            pairs.append((fields["label"], path.parent / "images" / fields["filename"]))
+        elif any(fields.values()):
+            raise FewsightError(f"Line {rows.line_num} of {path} lacks its filename or label.")
+    return _listed(path, pairs)
+
+
+def read_json(path: Path) -> Split:
+    """CUB: `image_names` and `image_labels`, with paths from the machine that made the list."""
+    try:
+        contents = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise FewsightError(f"{path} is not JSON: {error}.") from error
+    names, labels = _fields(path, contents, "image_names", "image_labels")
+    pairs = zip(_class_names(path, labels, len(names)), names, strict=True)
+    return _listed(path, [(label, _relocated(name, path.parent)) for label, name in pairs])
+
+
+def read_pickled(path: Path) -> Split:
+    """RFS and MetaOptNet: `data` and `labels`."""
+    pixels, labels = _fields(path, load_plain(path), "data", "labels")
+    return _stacked(path, np.asarray(pixels), labels, files_identity([path]))
+
+
+def read_tiered(path: Path) -> Split:
+    """tieredImageNet: 16 GB of pictures, which are unpacked to the cache and mapped from there."""
+    labels_path = path.with_name(path.name.removesuffix("_images.npz") + "_labels.pkl")
+    (labels,) = _fields(labels_path, load_plain(labels_path), "labels")
+    identity = files_identity([path])
+    marker = cache_path("pictures", identity, ".unpacked")
+    unpacked = marker.with_suffix(".npy")
+    if not unpacked.exists():
+        marker.unlink(missing_ok=True)
+    try:
+        cached(marker, lambda: _unpack(path, unpacked))
+        return _stacked(path, np.load(unpacked, mmap_mode="r"), labels, identity)
+    except (zipfile.BadZipFile, KeyError, ValueError) as error:
+        raise FewsightError(f"{path} holds no sound array called images ({error}).") from error
+
+
+def _unpack(path: Path, target: Path) -> bytes:
+    with zipfile.ZipFile(path) as archive, working(f"Unpacking {path.name}, once"):
+        require_room(target.parent, archive.getinfo("images.npy").file_size)
+        with archive.open("images.npy") as source, target.open("wb") as copy:
+            shutil.copyfileobj(source, copy)
+    return b""
+
+
+def _fields(path: Path, contents: object, *keys: str) -> list[Any]:
+    if not isinstance(contents, dict) or not set(keys) <= contents.keys():
+        raise FewsightError(f"{path} must be a dictionary with {' and '.join(keys)}.")
+    return [contents[key] for key in keys]
+
+
+def _class_names(path: Path, labels: Any, count: int) -> list[str]:
+    """A number names a class only within its file: each of tieredImageNet's splits starts at 0."""
+    if np.shape(labels) != (count,) or not count:
+        raise FewsightError(f"{path} has {count} pictures and {np.size(labels)} labels.")
+    return [f"{path.stem}/{label}" for label in labels]
+
+
+def _stacked(path: Path, pixels: Pixels, labels: Any, identity: str) -> Split:
+    if pixels.dtype != np.uint8 or pixels.ndim != 4 or pixels.shape[3] != 3:
+        raise FewsightError(
+            f"The pictures in {path} must be N x height x width x 3 bytes, not {pixels.shape} of "
+            f"{pixels.dtype}."
+        )
+    return Split.of_array(pixels, _class_names(path, labels, len(pixels)), identity)
+
+
+def _listed(path: Path, pairs: Iterable[tuple[str, Path]]) -> Split:
+    classes: dict[str, list[Path]] = {}
+    for name, picture in pairs:
+        if not picture.is_file():
+            raise FewsightError(f"{path} lists {picture}, which does not exist.")
+        classes.setdefault(name, []).append(picture)
+    if not classes:
+        raise FewsightError(f"{path} lists no pictures.")
+    return Split.of_files(classes)
+
+
+def _relocated(name: str, root: Path) -> Path:
+    """The longest ending of the path that exists below `root`; else the path as given."""
+    parts = PureWindowsPath(name).parts  # It splits at either kind of slash.
+    endings = (root.joinpath(*parts[start:]) for start in range(1, len(parts) - 1))
+    return next((path for path in (root / name, *endings) if path.is_file()), root / name)

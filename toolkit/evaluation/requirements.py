@@ -1,0 +1,54 @@
+"""Which kind of checkpoint each method needs."""
+
+from __future__ import annotations
+
+from ..errors import FewsightError, UsageError
+from ..options import EpisodeOptions
+from ..training.checkpoints import Checkpoint
+
+_READERS = {
+    ("ofl",): ("base", "base_classes", "regularise"),
+    ("ofl-lite",): ("pseudo_open", "freeze_open"),
+    ("ofl", "ofl-lite"): (
+        "tune",
+        "steps",
+        "encoder_rate",
+        "head_rate",
+        "augment",
+        "init",
+        "classifier",
+    ),
+}
+
+
+def require_checkpoint(method: str, checkpoint: Checkpoint, options: EpisodeOptions) -> None:
+    objective = checkpoint.objective
+    stage_one = "a Stage-1 model, from `fewsight train`"
+    may_skip = stage_one + "; to run Stage 2 alone, add --init random-open"
+    has_start = objective == "oal" or options.init != "meta"
+    fits, needed = {
+        "protonet": (True, ""),
+        "baseline": (objective == "linear", "an encoder from `fewsight pretrain`, before `train`"),
+        "baseline++": (objective == "cosine", "one from `fewsight pretrain --classifier cosine`"),
+        "snatcher-l": (
+            checkpoint.start.task_norm is not None,
+            "a model with LayerTaskNorm, from `fewsight train --no-open-set --task-norm`",
+        ),
+        "oal": (objective == "oal", stage_one),
+        "ofl": (has_start, may_skip),
+        "ofl-lite": (has_start, may_skip),
+    }[method]
+    if objective is None:
+        raise UsageError("That encoder is untrained. Give a model from `fewsight pretrain`.")
+    if not fits:
+        raise FewsightError(f"{method} needs {needed}.")
+
+
+def refuse_idle_switches(options: EpisodeOptions) -> None:
+    """A switch that no chosen method reads would pass for an ablation that changed nothing."""
+    defaults = EpisodeOptions()
+    for methods, names in _READERS.items():
+        changed = [name for name in names if getattr(options, name) != getattr(defaults, name)]
+        if changed and not set(methods) & set(options.methods):
+            flag = "--" + changed[0].replace("_", "-")
+            raise UsageError(f"{flag} needs --method {' or '.join(methods)}.")

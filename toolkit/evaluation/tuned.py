@@ -1,0 +1,159 @@
+"""Stage 2 on one task after another, each from the checkpoint's own weights."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..arrays import Floats, Integers
+from ..data.augmentation import Augmentation
+from ..data.episodes import Episode
+from ..data.splits import Split
+from ..errors import FewsightError
+from ..methods.answers import Answers
+from ..methods.classifier import LinearClassifier, OpenSetClassifier
+from ..methods.ofl import BaseSet, Embed, Recipe, paper_recipe, transfer
+from ..model.head import Head
+from ..model.starting_point import StartingPoint
+from ..options import EpisodeOptions
+from ..training.feeding import Feed, Runner
+from .metrics import task_figures
+
+CURVE_POINTS = 10
+
+
+class Pool:
+    """A split at encoder size, whose untuned embeddings are computed only if something asks."""
+
+    def __init__(self, split: Split, runner: Runner, description: str) -> None:
+        self.split, self.feed = split, Feed(split, runner.team.device)
+        self._runner, self._description = runner, description
+        self._embeddings: Floats | None = None
+
+    def embeddings(self) -> Floats:
+        """The whole team must ask together the first time, and before any tuning."""
+        if self._embeddings is None:
+            self._embeddings = self._runner.embed_all(self.split, f"Embedding {self._description}")
+        return self._embeddings
+
+
+@dataclass(frozen=True)
+class Task:
+    number: int
+    episode: Episode
+    known: Pool
+    unknown: Pool
+
+    def support(self) -> Floats:
+        return self.known.embeddings()[self.episode.support]
+
+    def queries(self) -> Floats:
+        """The known ones first."""
+        known, unknown = self.known.embeddings(), self.unknown.embeddings()
+        return np.concatenate([known[self.episode.known], unknown[self.episode.unknown]])
+
+
+class StageTwo:
+    """OAL-OFL if there is a base set, else OAL-OFL-Lite."""
+
+    def __init__(
+        self, runner: Runner, start: StartingPoint, options: EpisodeOptions, base: Pool | None
+    ) -> None:
+        self._runner, self._start, self._options, self._base = runner, start, options, base
+        self._is_full = options.tune == "full"
+        self._original = [weight.detach().clone() for weight in runner.encoder.parameters()]
+        self._augment = Augmentation.for_base_classes(mirror=True)
+        if base and (options.regularise or not self._is_full):
+            base.embeddings()
+
+    def solve(self, task: Task) -> tuple[Answers, list[dict[str, float]]]:
+        """The answers after the last step, and with `plots`, figures along the way."""
+        options, encoder = self._options, self._runner.encoder.eval()  # BatchNorm stays frozen.
+        seed = np.random.SeedSequence([options.seed, task.number]).generate_state(1)[0]
+        generator = torch.Generator().manual_seed(int(seed))
+        kind = LinearClassifier if options.classifier == "linear" else OpenSetClassifier
+        head = self._first_head(task, np.random.default_rng(seed))
+        classifier = kind(head).to(self._runner.team.device)
+        support = self._embedder(task.known, generator)
+        steps = transfer(
+            classifier,
+            lambda batch: support(torch.tensor(task.episode.support)[batch]),
+            torch.tensor(task.episode.support_labels),
+            self._recipe(),
+            generator,
+            list(encoder.parameters()) if self._is_full else [],
+            self._base_set(kind(head).to(self._runner.team.device), generator),
+        )
+        curve, stride = [], -(-options.steps // CURVE_POINTS)
+        try:
+            for step, loss in enumerate(steps, 1):
+                if options.plots and (step in (1, options.steps) or step % stride == 0):
+                    figures = task_figures(
+                        self._answer(task, classifier), task.episode.known_labels
+                    )
+                    curve.append({"step": step, "loss": loss.item(), **figures})
+            return self._answer(task, classifier), curve
+        finally:
+            with torch.no_grad():
+                for weight, original in zip(encoder.parameters(), self._original, strict=True):
+                    weight.copy_(original)
+
+    def _recipe(self) -> Recipe:
+        options = self._options
+        recipe = paper_recipe(self._base is not None, options.head_rate)
+        recipe = replace(recipe, steps=options.steps, encoder_rate=options.encoder_rate)
+        if not options.pseudo_open:
+            recipe = replace(recipe, pseudo_open="none")
+        return recipe if options.freeze_open else replace(recipe, open_rate=recipe.prototype_rate)
+
+    def _first_head(self, task: Task, random: np.random.Generator) -> Head:
+        head = self._start.head(task.support(), task.episode.support_labels)
+        if self._options.init == "meta":
+            return head
+        # At the prototypes' own scale, so that only the direction is lost.
+        rows = random.normal(size=(len(head.prototypes) + 1, head.prototypes.shape[1]))
+        rows = (head.prototypes.mean() + head.prototypes.std() * rows).astype(np.float32)
+        prototypes = rows[:-1] if self._options.init == "random" else head.prototypes
+        return replace(head, prototypes=prototypes, open_prototype=rows[-1], a=1.0, b=0.0)
+
+    def _embedder(self, pool: Pool, generator: torch.Generator) -> Embed:
+        def through_encoder(indices: Tensor) -> Tensor:
+            pixels = pool.feed(indices.numpy())
+            views = self._augment(pixels, generator) if self._options.augment else pixels
+            with torch.set_grad_enabled(self._is_full):
+                return self._runner(views)
+
+        if self._is_full or self._options.augment:
+            return through_encoder
+        return lambda indices: self._cached(pool, indices.numpy())
+
+    def _base_set(self, untuned: OpenSetClassifier, generator: torch.Generator) -> BaseSet | None:
+        if (base := self._base) is None:
+            return None
+
+        def teacher(indices: Tensor) -> Tensor:
+            logits: Tensor = untuned(self._cached(base, indices.numpy()))
+            return logits.detach()
+
+        embed = self._embedder(base, generator)
+        return BaseSet(len(base.split), embed, teacher if self._options.regularise else None)
+
+    def _cached(self, pool: Pool, indices: Integers) -> Tensor:
+        return torch.tensor(pool.embeddings()[indices], device=self._runner.team.device)
+
+    @torch.no_grad()
+    def _answer(self, task: Task, classifier: OpenSetClassifier) -> Answers:
+        queries, episode = task.queries(), task.episode
+        if self._is_full:
+            parts = (task.known.split, episode.known), (task.unknown.split, episode.unknown)
+            queries = np.concatenate([self._runner.embed(*part) for part in parts])
+        logits = classifier(torch.tensor(queries, device=self._runner.team.device)).numpy(
+            force=True
+        )
+        if not np.isfinite(logits).all():
+            raise FewsightError("Stage 2 diverged. Lower --head-rate or --encoder-rate.")
+        odds = logits[:, -1] - np.logaddexp.reduce(logits[:, :-1], axis=1)
+        return Answers(logits[:, :-1].argmax(axis=1), odds, odds > 0)

@@ -1,0 +1,1 @@
+"""From a benchmark folder to the paper's tables."""

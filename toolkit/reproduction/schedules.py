@@ -1,0 +1,27 @@
+"""How long each stage runs, and at what rates."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The dictionaries hold what differs from the options' defaults, which are the paper's."""
+
+    encoder: str
+    epochs: int
+    episodes: int
+    steps: int
+    tasks: int
+    tuned_tasks: int
+    stage_one: dict[str, Any] = field(default_factory=dict)
+    stage_two: dict[str, dict[str, Any]] = field(default_factory=dict)  # by method
+
+
+SCHEDULES = {
+    "paper": Schedule("resnet12", 500, 20_000, 300, 600, 600),
+    # For two CPU cores and pictures of 32 pixels; chosen on CIFAR-FS's validation classes.
+    "short": Schedule("conv4", 15, 1_500, 100, 600, 50),
+}

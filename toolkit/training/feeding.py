@@ -1,0 +1,86 @@
+"""Getting pictures through an encoder as fast as the device allows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..arrays import Floats, Integers
+from ..data.splits import Split
+from ..devices import mixed_precision
+from ..encoders.encoder import Encoder
+from ..errors import FewsightError
+from ..progress import track
+from .team import Team
+
+_PIXELS_A_BATCH = 2**18
+_GPU_BATCH_GAIN = 16
+_UPLOAD = 4096  # pictures at a time
+
+
+class Runner:
+    """An encoder on its device, channels-last; what it returns is always FP32."""
+
+    def __init__(self, encoder: Encoder, team: Team, mixed: bool | None) -> None:
+        self.encoder, self.team = encoder, team
+        self._precision: Callable[[], AbstractContextManager[object]]
+        self._precision = mixed_precision(team.device, mixed)
+        encoder.to(team.device, memory_format=torch.channels_last)
+
+    def __call__(self, pixels: Tensor) -> Tensor:
+        with self._precision():
+            embeddings: Tensor = self.encoder(pixels.contiguous())
+        return embeddings.float()
+
+    @torch.no_grad()
+    def embed(self, split: Split, indices: Integers, description: str | None = None) -> Floats:
+        """In FP32 and evaluation mode, as a deployed model would."""
+        size, device = self.encoder.preprocessing.size, self.team.device
+        batch = max(1, _PIXELS_A_BATCH // size**2) * (
+            _GPU_BATCH_GAIN if device.type == "cuda" else 1
+        )
+        chunks = [indices[start : start + batch] for start in range(0, len(indices), batch)]
+        self.encoder.eval()
+        outputs = [
+            self.encoder(torch.tensor(split.pixels(chunk), device=device))
+            for chunk in (track(chunks, description, len(chunks)) if description else chunks)
+        ]
+        embeddings = torch.cat(outputs).numpy(force=True)
+        if not np.isfinite(embeddings).all():
+            raise FewsightError(
+                "The encoder's output is not finite: training diverged. Lower the rate."
+            )
+        return embeddings
+
+    def embed_all(self, split: Split, description: str) -> Floats:
+        """The team shares the work, and each process gets the whole result."""
+        share = np.array_split(np.arange(len(split)), self.team.size)[self.team.rank]
+        parts = self.team.gather(self.embed(split, share, description) if len(share) else None)
+        return np.concatenate([part for part in parts if part is not None])
+
+
+class Feed:
+    """A split's pictures on a device: kept there if a GPU has room, else sent batch by batch."""
+
+    def __init__(self, split: Split, device: torch.device) -> None:
+        self._split, self._device = split, device
+        self._resident: Tensor | None = None
+        first = split.pixels(np.arange(1))[0]
+        if (
+            device.type == "cuda"
+            and 3 * len(split) * first.size < torch.cuda.mem_get_info(device)[0]
+        ):
+            self._resident = torch.empty(
+                (len(split), *first.shape), dtype=torch.uint8, device=device
+            )
+            for indices in np.array_split(np.arange(len(split)), len(split) // _UPLOAD + 1):
+                self._resident[indices] = torch.tensor(split.pixels(indices), device=device)
+
+    def __call__(self, indices: Integers) -> Tensor:
+        if self._resident is None:
+            return torch.tensor(self._split.pixels(indices), device=self._device)
+        return self._resident[torch.tensor(indices).to(self._device, non_blocking=True)]

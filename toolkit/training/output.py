@@ -1,0 +1,93 @@
+"""A training run's output folder, from taking its lock to storing the model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from ..data.splits import Split
+from ..devices import describe_device, repeatable
+from ..encoders.encoder import Encoder
+from ..files import digest
+from ..model.starting_point import StartingPoint
+from ..model.storage import ModelWriter, writing
+from ..model.trained import Objective, TrainedManifest, Training
+from ..options import RunOptions
+from ..progress import log
+from ..reports import TrainingReport
+from .checkpoints import Checkpoint
+from .journal import Journal
+from .team import Team
+
+
+@dataclass(frozen=True)
+class Trained:
+    encoder: Encoder
+    start: StartingPoint
+    objective: Objective
+    base_classes: tuple[str, ...]
+    validation: dict[str, float]
+
+
+def settings_of(
+    options: RunOptions, checkpoint: Checkpoint, splits: Sequence[Split], team: Team
+) -> dict[str, Any]:
+    """All that a run's result depends on, with contents in place of paths."""
+    chosen = {k: v for k, v in asdict(options).items() if k not in ("start", "encoder", "device")}
+    # Not their times: a run resumes from a copy of the data, or on another machine.
+    shape = [(split.names, split.labels.tolist()) for split in splits]
+    return chosen | {
+        "start": digest(repr(checkpoint.identity).encode())[:12],
+        "data": digest(repr([shape, [split.sample_digest() for split in splits]]).encode())[:12],
+        "processes": team.size,
+    }
+
+
+def train_into(
+    folder: Path, settings: dict[str, Any], team: Team, work: Callable[[Journal], Trained]
+) -> TrainingReport:
+    """Do or resume `work`, unless the folder already holds its result."""
+    journal = Journal(folder, settings)
+    with ExitStack() as stack:
+        writer = stack.enter_context(writing(folder, TrainedManifest)) if team.is_leader else None
+        earlier = team.from_leader(lambda: writer and writer.current)
+        if earlier and earlier.training.settings == settings:
+            log.info("%s already holds the result of these settings.", folder)
+            return TrainingReport(path=folder, **earlier.training.validation)
+        team.from_leader(journal.require_same_settings)
+        with repeatable():
+            trained = work(journal)
+        if writer:
+            _store(writer, trained, settings, team)
+            journal.discard()
+    team.gather(None)  # No process goes on to read the model before it is there.
+    return TrainingReport(path=folder, **trained.validation)
+
+
+def _store(
+    writer: ModelWriter[TrainedManifest], trained: Trained, settings: dict[str, Any], team: Team
+) -> None:
+    encoder = trained.encoder
+    weights = {name: values.numpy(force=True) for name, values in encoder.state_dict().items()}
+    writer.commit(
+        TrainedManifest(
+            encoder=encoder.spec,
+            preprocessing=encoder.preprocessing,
+            training=Training(
+                objective=trained.objective,
+                settings=settings,
+                base_classes=tuple(sorted(set(trained.base_classes))),
+                validation=trained.validation,
+                device=describe_device(team.device),
+                fewsight=version("fewsight"),
+            ),
+            files={
+                "weights": writer.add_arrays(weights),
+                "start": writer.add_arrays(trained.start.to_arrays()),
+            },
+        )
+    )

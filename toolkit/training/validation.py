@@ -1,0 +1,81 @@
+"""Choosing between checkpoints on classes that training never sees."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..arrays import Floats
+from ..data.datasets import Dataset, require_apart
+from ..data.episodes import Episode, EpisodeSampler
+from ..data.splits import Split
+from ..errors import FewsightError
+from ..evaluation.frozen import answer_frozen
+from ..evaluation.metrics import task_figures
+from ..methods import protonet
+from ..model.starting_point import StartingPoint
+from ..options import Method
+from ..progress import log
+
+TASKS, WAYS, QUERIES = 200, 5, 15
+_LEAST_CLASSES = 4  # two known and two unknown
+_SHARE_SET_ASIDE = 0.2
+
+
+def divide_classes(dataset: Dataset, seed: int) -> tuple[Split, Split]:
+    """The base classes and the validation classes."""
+    base = dataset.split("train")
+    if "val" in dataset.readers:
+        require_apart(dataset.root, base, held_out := dataset.split("val"), "val")
+        return base, held_out
+    if len(base.names) < 2 * _LEAST_CLASSES:
+        raise FewsightError(
+            f"Training needs {2 * _LEAST_CLASSES} classes or more, and {dataset.root} has "
+            f"{len(base.names)}. For a few classes, `fewsight adapt` needs no training."
+        )
+    count = max(_LEAST_CLASSES, round(_SHARE_SET_ASIDE * len(base.names)))
+    order = np.random.default_rng(seed).permutation(len(base.names))
+    aside = [base.names[index] for index in order[:count]]
+    log.info("%d of %d classes are set aside for validation.", count, len(base.names))
+    return base.without(aside), base.only(aside)
+
+
+class Validation:
+    """The same tasks every time."""
+
+    def __init__(self, split: Split, shots: int) -> None:
+        usable = sum(len(members) > shots for members in split.members())
+        if usable < _LEAST_CLASSES:
+            raise FewsightError(
+                f"Validation needs {_LEAST_CLASSES} classes of more than {shots} picture(s), and "
+                f"has {usable}. Add pictures, or lower --shots."
+            )
+        ways = min(WAYS, usable // 2)
+        sampler = EpisodeSampler(split, ways, ways, shots, QUERIES)
+        self.split = split
+        self._episodes = [sampler.draw(0, number) for number in range(TASKS)]
+
+    def figures(self, method: Method, start: StartingPoint, embeddings: Floats) -> dict[str, float]:
+        found = []
+        for episode, support, queries in self._tasks(embeddings):
+            answers = answer_frozen(method, start, support, episode.support_labels, queries)
+            found.append(task_figures(answers, episode.known_labels))
+        return {name: float(np.mean([f[name] for f in found])) for name in ("accuracy", "auroc")}
+
+    def likeliest_temperature(self, embeddings: Floats) -> float:
+        """The one at which ProtoNet's probabilities fit the known queries best."""
+        start, gaps = StartingPoint(1.0, embeddings[0]), []
+        for episode, support, queries in self._tasks(embeddings):
+            head = protonet.fit(start, support, episode.support_labels)
+            logits = head.score(queries[: len(episode.known)]).classes
+            gaps.append(logits - np.take_along_axis(logits, episode.known_labels[:, None], axis=1))
+        leads = np.concatenate(gaps)
+        candidates = max(np.abs(leads).mean(), 1e-6) * np.geomspace(0.05, 2, 24)
+        losses = [np.logaddexp.reduce(leads / t, axis=1).mean() for t in candidates]
+        return float(np.float32(candidates[np.argmin(losses)]))
+
+    def _tasks(self, embeddings: Floats) -> Iterator[tuple[Episode, Floats, Floats]]:
+        for episode in self._episodes:
+            queries = np.concatenate([episode.known, episode.unknown])
+            yield episode, embeddings[episode.support], embeddings[queries]
