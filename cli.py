@@ -240,7 +240,11 @@ def episodes(
     show(report.to_dict() if as_json else str(report))
 
 
-@app.command(epilog=example("reproduce mini/ -o runs --table 2", "reproduce cifar-fs/ -o runs --schedule short"))
+@app.command(
+    epilog=example(
+        "reproduce mini/ -o runs --table 2", "reproduce cifar-fs/ -o runs --schedule short"
+    )
+)
 @offering(ReproduceOptions)
 def reproduce(data: Data, output: Output, options: ReproduceOptions) -> None:
     """Make one of the paper's tables, from pre-training on.

@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from support.catalogue import SMALL_TASKS, save_benchmark
 from support.drawing import save_classes, swatches
 from support.needs import data_folder
 
@@ -59,3 +60,24 @@ def model(tmp_path_factory, examples, transformer):
 @pytest.fixture
 def own_model(model, tmp_path):
     return shutil.copytree(model, tmp_path / "model")
+
+
+@pytest.fixture(scope="session")
+def benchmark(tmp_path_factory):
+    return save_benchmark(tmp_path_factory.mktemp("benchmark"))
+
+
+@pytest.fixture(scope="session")
+def pretrained(tmp_path_factory, benchmark):
+    from fewsight.toolkit import PretrainOptions, pretrain
+
+    options = PretrainOptions(encoder="conv4", epochs=3, batch=16, device="cpu")
+    return pretrain(benchmark, tmp_path_factory.mktemp("models") / "conv4", options).path
+
+
+@pytest.fixture(scope="session")
+def stage_one(tmp_path_factory, benchmark, pretrained):
+    from fewsight.toolkit import TrainOptions, train
+
+    options = TrainOptions(start=pretrained, tune="encoder", episodes=10, **SMALL_TASKS)
+    return train(benchmark, tmp_path_factory.mktemp("models") / "stage1", options).path

@@ -45,6 +45,17 @@ def describe_device(device: torch.device | None) -> str:
     return torch.cuda.get_device_name(device)
 
 
+def keep_freed_memory() -> None:
+    """By default glibc returns each large tensor to the kernel, which then clears it anew."""
+    import ctypes
+    import platform
+
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        for parameter in (trim_threshold, mmap_threshold):
+            ctypes.CDLL(None).mallopt(parameter, 2**30)
+
+
 def mixed_precision(
     device: torch.device, wanted: bool | None
 ) -> Callable[[], AbstractContextManager[object]]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -24,3 +25,19 @@ def fewsight(*arguments, status=0, env=None, cwd=None):
 
 def json_lines(done):
     return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def torchrun(*arguments):
+    """Two processes on this machine."""
+    launcher = [FEWSIGHT.with_name("torchrun"), "--nproc-per-node=2", "--no-python"]
+    launcher += ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else None
+    command = [*launcher, FEWSIGHT, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=300)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]

@@ -26,7 +26,7 @@ class Training(Record):
 
 
 class TrainedManifest(BaseManifest):
-    required_files: ClassVar[frozenset[str]] = frozenset({"weights", "start"})
+    required_files: ClassVar[frozenset[str]] = frozenset({"weights", "start", "probes"})
 
     kind: Literal["trained"] = "trained"
     training: Training

@@ -47,7 +47,9 @@ def _estimates(row: Row, reports: Reports, is_free: bool = False) -> list[Estima
     if is_free:
         report = reports[row.label, 5]
         return [e for e in (report.detection_accuracy, report.f1, report.auroc) if e]
-    return [e for k in (1, 5) for e in (reports[row.label, k].accuracy, reports[row.label, k].auroc)]
+    return [
+        e for k in (1, 5) for e in (reports[row.label, k].accuracy, reports[row.label, k].auroc)
+    ]
 
 
 def _differences(row: Row, reference: Row, reports: Reports) -> list[str]:

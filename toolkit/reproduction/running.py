@@ -28,7 +28,9 @@ _TIERED_BASE_CLASSES = 351
 def reproduce(data: Path, folder: Path, options: ReproduceOptions) -> str:
     """The table as Markdown, which is also left in `folder` with the models and the plots."""
     if options.table not in TABLES:
-        raise UsageError(f"--table must be one of {', '.join(map(str, TABLES))}: the result tables.")
+        raise UsageError(
+            f"--table must be one of {', '.join(map(str, TABLES))}: the result tables."
+        )
     if (options.table == 12) != (options.other is not None):
         raise UsageError("Table 12, and no other, needs a second data set, such as CUB: --other.")
     table, study = TABLES[options.table], _Study(data, folder, options)
@@ -72,7 +74,12 @@ class _Study:
 
     def outcomes(self, row: Row, shots: int) -> list[Outcome]:
         model, chosen = self._model(row.model, shots), self._episode_options(row, shots)
-        key = [TrainedModel.open(model).manifest.id, chosen, row.other, self._tested[: 1 + any(row.other)]]
+        key = [
+            TrainedModel.open(model).manifest.id,
+            chosen,
+            row.other,
+            self._tested[: 1 + any(row.other)],
+        ]
         path = self._folder / "results" / f"{digest(repr(key).encode())[:16]}.json"
         if kept := self.team.from_leader(lambda: path.exists() and path.read_bytes()):
             return [Outcome(**entry) for entry in json.loads(kept)]
@@ -113,5 +120,9 @@ class _Study:
             chosen = {"start": self._model("encoder", shots), "episodes": schedule.episodes}
             log.info("Training %s.", path)
             chosen |= schedule.stage_one | STAGE_ONE[kind]
-            train(self._data, path, TrainOptions(**self._shared, **chosen, shots=shots, tune="encoder"))
+            train(
+                self._data,
+                path,
+                TrainOptions(**self._shared, **chosen, shots=shots, tune="encoder"),
+            )
         return self._models.setdefault(name, path)

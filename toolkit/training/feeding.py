@@ -11,14 +11,14 @@ from torch import Tensor
 
 from ..arrays import Floats, Integers
 from ..data.splits import Split
-from ..devices import mixed_precision
+from ..devices import keep_freed_memory, mixed_precision
 from ..encoders.encoder import Encoder
 from ..errors import FewsightError
 from ..progress import track
 from .team import Team
 
-_PIXELS_A_BATCH = 2**18
-_GPU_BATCH_GAIN = 16
+_PIXELS_A_BATCH = 2**16
+_GPU_BATCH_GAIN = 64
 _UPLOAD = 4096  # pictures at a time
 
 
@@ -29,6 +29,8 @@ class Runner:
         self.encoder, self.team = encoder, team
         self._precision: Callable[[], AbstractContextManager[object]]
         self._precision = mixed_precision(team.device, mixed)
+        if team.device.type == "cpu":
+            keep_freed_memory()
         encoder.to(team.device, memory_format=torch.channels_last)
 
     def __call__(self, pixels: Tensor) -> Tensor:

@@ -61,7 +61,7 @@ def run_meta_training(data: Path, folder: Path, options: TrainOptions) -> Traini
         figures = run_phase(phase, journal, team, options.seed)
         classes = checkpoint.base_classes + base.names
         objective: Objective = "oal" if options.open_set else "closed"
-        return Trained(checkpoint.encoder, head.learnt(), objective, classes, figures)
+        return Trained(runner, validation.split, head.learnt(), objective, classes, figures)
 
     return train_into(folder, settings_of(options, checkpoint, [base, held_out], team), team, work)
 

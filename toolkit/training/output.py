@@ -9,9 +9,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..data.splits import Split
 from ..devices import describe_device, repeatable
-from ..encoders.encoder import Encoder
 from ..files import digest
 from ..model.starting_point import StartingPoint
 from ..model.storage import ModelWriter, writing
@@ -20,13 +21,17 @@ from ..options import RunOptions
 from ..progress import log
 from ..reports import TrainingReport
 from .checkpoints import Checkpoint
+from .feeding import Runner
 from .journal import Journal
 from .team import Team
+
+_PROBES = 32
 
 
 @dataclass(frozen=True)
 class Trained:
-    encoder: Encoder
+    runner: Runner
+    held_out: Split
     start: StartingPoint
     objective: Objective
     base_classes: tuple[str, ...]
@@ -71,7 +76,12 @@ def train_into(
 def _store(
     writer: ModelWriter[TrainedManifest], trained: Trained, settings: dict[str, Any], team: Team
 ) -> None:
-    encoder = trained.encoder
+    encoder, held_out = trained.runner.encoder, trained.held_out
+    probed = np.linspace(0, len(held_out) - 1, min(_PROBES, len(held_out)), dtype=int)
+    probes = {
+        "pixels": held_out.pixels(probed),
+        "embeddings": trained.runner.embed(held_out, probed),
+    }
     weights = {name: values.numpy(force=True) for name, values in encoder.state_dict().items()}
     writer.commit(
         TrainedManifest(
@@ -87,6 +97,7 @@ def _store(
             ),
             files={
                 "weights": writer.add_arrays(weights),
+                "probes": writer.add_arrays(probes),
                 "start": writer.add_arrays(trained.start.to_arrays()),
             },
         )

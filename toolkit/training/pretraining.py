@@ -61,7 +61,9 @@ def run_pretraining(data: Path, folder: Path, options: PretrainOptions) -> Train
             temperature = validation.likeliest_temperature(embeddings)
         classes = checkpoint.base_classes + base.names
         start = plain_start(encoder, temperature)
-        return Trained(encoder, start, options.classifier, classes, figures)
+        return Trained(
+            learner.runner, validation.split, start, options.classifier, classes, figures
+        )
 
     return train_into(folder, settings_of(options, checkpoint, [base, held_out], team), team, work)
 

@@ -19,6 +19,7 @@ from ..options import Method
 from ..progress import log
 
 TASKS, WAYS, QUERIES = 200, 5, 15
+_MOST_EACH = 195  # queries a class; all of them are embedded again at each validation
 _LEAST_CLASSES = 4  # two known and two unknown
 _SHARE_SET_ASIDE = 0.2
 
@@ -45,6 +46,8 @@ class Validation:
     """The same tasks every time."""
 
     def __init__(self, split: Split, shots: int) -> None:
+        split = split.keeping(np.concatenate([m[: shots + _MOST_EACH] for m in split.members()]))
+        self.split = split
         usable = sum(len(members) > shots for members in split.members())
         if usable < _LEAST_CLASSES:
             raise FewsightError(
@@ -53,7 +56,6 @@ class Validation:
             )
         ways = min(WAYS, usable // 2)
         sampler = EpisodeSampler(split, ways, ways, shots, QUERIES)
-        self.split = split
         self._episodes = [sampler.draw(0, number) for number in range(TASKS)]
 
     def figures(self, method: Method, start: StartingPoint, embeddings: Floats) -> dict[str, float]:

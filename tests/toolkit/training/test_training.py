@@ -1,0 +1,186 @@
+import csv
+import subprocess
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from fewsight.toolkit import FewsightError, PretrainOptions, TrainOptions, pretrain, train
+from fewsight.toolkit.model.storage import TrainedModel
+from fewsight.toolkit.training import loop
+from support.catalogue import SMALL_TASKS
+from support.command import FEWSIGHT, fewsight, torchrun
+
+PRETRAIN = PretrainOptions(encoder="conv4", epochs=3, batch=16, device="cpu")
+
+
+def identity(folder):
+    return TrainedModel.open(folder).manifest.id
+
+
+def curve(path):
+    return list(csv.DictReader(path.read_text().splitlines()))
+
+
+@pytest.fixture
+def stage(pretrained):
+    return TrainOptions(start=pretrained, tune="encoder", episodes=10, **SMALL_TASKS)
+
+
+@pytest.fixture
+def interrupt(monkeypatch):
+    """Stops a call in its `count`th step, having saved after every step."""
+
+    def interrupt(count, call, *arguments):
+        steps, real = iter(range(count - 1)), loop._step
+
+        def step(*given):
+            if next(steps, None) is None:
+                raise KeyboardInterrupt
+            return real(*given)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(loop, "_step", step)
+            patch.setattr(loop, "_SAVE_SECONDS", 0)
+            with pytest.raises(KeyboardInterrupt):
+                call(*arguments)
+
+    return interrupt
+
+
+@pytest.mark.parametrize("steps", [5, 10, 14])
+def test_pretraining_resumes_to_the_same_model(benchmark, pretrained, tmp_path, interrupt, steps):
+    interrupt(steps, pretrain, benchmark, tmp_path, PRETRAIN)
+    with pytest.raises(FewsightError, match="still in training"):
+        TrainedModel.open(tmp_path)
+
+    pretrain(benchmark, tmp_path, PRETRAIN)
+
+    assert identity(tmp_path) == identity(pretrained)
+    assert curve(tmp_path / "distillation.csv") == curve(pretrained / "distillation.csv")
+    assert not (tmp_path / "unfinished").exists()
+
+
+@pytest.mark.parametrize("tune", ["encoder", "projection"])
+def test_stage_one_resumes_to_the_same_model(benchmark, stage, tmp_path, interrupt, tune):
+    options = replace(stage, tune=tune)
+    interrupt(6, train, benchmark, tmp_path / "a", options)
+
+    resumed, whole = (train(benchmark, tmp_path / name, options).path for name in "ab")
+
+    assert identity(resumed) == identity(whole)
+    assert curve(resumed / "stage-1.csv") == curve(whole / "stage-1.csv")
+
+
+def test_a_killed_command_resumes_to_the_same_model(benchmark, tmp_path):
+    arguments = ["pretrain", benchmark, "--encoder=conv4", "--epochs=12", "--no-distillation", "-o"]
+    with subprocess.Popen([FEWSIGHT, *arguments, tmp_path / "a"], stderr=subprocess.DEVNULL) as run:
+        while run.poll() is None and not (tmp_path / "a" / "pretraining.csv").exists():
+            time.sleep(0.01)
+        run.kill()
+
+    resumed = fewsight(*arguments, tmp_path / "a")
+
+    pretrain(
+        benchmark, tmp_path / "b", PretrainOptions(encoder="conv4", epochs=12, distillation=False)
+    )
+    assert "resuming after step" in resumed.stderr
+    assert identity(tmp_path / "a") == identity(tmp_path / "b")
+
+
+def test_other_settings_never_take_over_an_unfinished_run(benchmark, tmp_path, interrupt):
+    interrupt(5, pretrain, benchmark, tmp_path, PRETRAIN)
+
+    with pytest.raises(FewsightError, match=r"other settings \(epochs: 3\)"):
+        pretrain(benchmark, tmp_path, replace(PRETRAIN, epochs=4))
+
+
+def test_a_finished_run_is_not_repeated(benchmark, pretrained, monkeypatch):
+    monkeypatch.delattr(loop, "_step")
+
+    assert pretrain(benchmark, pretrained, PRETRAIN).path == pretrained
+
+
+def test_the_checkpoint_kept_is_the_best_on_validation_classes(stage_one):
+    points = [float(p["accuracy"]) + float(p["auroc"]) for p in curve(stage_one / "stage-1.csv")]
+
+    assert len(points) == 10
+    assert sum(TrainedModel.open(stage_one).manifest.training.validation.values()) == max(points)
+
+
+@pytest.mark.parametrize(
+    "switch",
+    [{"rotation": False}, {"mixup": False}, {"distillation": False}, {"classifier": "cosine"}],
+)
+def test_each_part_of_pretraining_has_a_switch(benchmark, pretrained, tmp_path, switch):
+    pretrain(benchmark, tmp_path, replace(PRETRAIN, **switch))
+
+    assert identity(tmp_path) != identity(pretrained)
+
+
+def test_stage_one_learns_only_what_it_is_told_to(
+    benchmark, stage, stage_one, pretrained, tmp_path
+):
+    train(benchmark, tmp_path, replace(stage, tune="projection", learn_ab=False))
+
+    frozen, whole, before = map(TrainedModel.open, (tmp_path, stage_one, pretrained))
+
+    start = frozen.starting_point()
+    assert frozen.manifest.files["weights"] == before.manifest.files["weights"]
+    assert (start.a, start.b, start.task_norm) == (1, 0, None)
+    assert not np.allclose(start.projection, np.eye(64))
+    assert whole.manifest.files["weights"] != before.manifest.files["weights"]
+    assert whole.starting_point().b != 0
+    assert whole.starting_point().task_norm is not None
+
+
+def test_a_plain_folder_has_validation_classes_set_aside(benchmark, transformer, tmp_path):
+    options = TrainOptions(encoder=transformer, episodes=4, **SMALL_TASKS)
+    state = torch.get_rng_state()
+
+    train(benchmark / "train", tmp_path, options)
+
+    assert len(TrainedModel.open(tmp_path).manifest.training.base_classes) == 4
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_training_spares_an_adapted_model(benchmark, own_model):
+    with pytest.raises(FewsightError, match="another kind"):
+        pretrain(benchmark, own_model, PRETRAIN)
+
+
+def test_two_processes_train_both_stages(benchmark, tmp_path):
+    first, second = tmp_path / "encoder", tmp_path / "stage1"
+    tasks = [f"--{name}={value}" for name, value in SMALL_TASKS.items()]
+
+    done = torchrun(
+        "pretrain", benchmark, "-o", first, "--encoder=conv4", "--epochs=2", "--device=cpu"
+    )
+    torchrun(
+        "train",
+        benchmark,
+        "-o",
+        second,
+        "--from",
+        first,
+        "--tune=encoder",
+        "--episodes=6",
+        "--device=cpu",
+        *tasks,
+    )
+
+    assert done.stdout.count("validation") == 1
+    assert TrainedModel.open(second).manifest.training.settings["processes"] == 2
+    assert [point["step"] for point in curve(second / "stage-1.csv")] == ["1", "2", "3"]
+
+
+@pytest.mark.gpu
+def test_a_gpu_resumes_to_the_same_model(benchmark, tmp_path, interrupt):
+    options = replace(PRETRAIN, encoder="resnet12", device="cuda")
+    interrupt(5, pretrain, benchmark, tmp_path / "a", options)
+
+    resumed, whole = (pretrain(benchmark, tmp_path / name, options).path for name in "ab")
+
+    assert identity(resumed) == identity(whole)
