@@ -8,21 +8,20 @@ import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from . import toolkit
-from .toolkit.choices import Mode, Precision, RecipeName
+from . import runtime, toolkit
+from .export import ExportOptions, export_model
+from .runtime import AdaptOptions, Result
+from .toolkit.choices import EngineName, Precision
 from .toolkit.errors import FewsightError, UsageError
 from .toolkit.option_flags import offering
 from .toolkit.options import ReproduceOptions
 from .toolkit.progress import is_spokesman, log, track
 from .toolkit.text import printable
-
-if TYPE_CHECKING:
-    from .runtime import Result
 
 app = typer.Typer(
     add_completion=False,
@@ -36,15 +35,8 @@ Model = Annotated[Path, Argument(metavar="MODEL", help="A model folder.")]
 Data = Annotated[Path, Argument(metavar="DATA", help="Class folders, or a benchmark.")]
 Output = Annotated[Path, Option("--output", "-o", help="The folder to write.")]
 Json = Annotated[bool, Option("--json", help="Print JSON for programs.")]
-Seed = Annotated[int, Option(help="The same seed repeats the result exactly.")]
-Device = Annotated[str, Option(metavar="auto|cpu|cuda[:N]", help="Where to train.")]
-Size = Annotated[int | None, Option(help="Side of the encoder's picture; smaller is faster.")]
-Encoder = Annotated[
-    str | None,
-    Option(
-        metavar="NAME",
-        help="dinov2-small (the default), resnet18, a timm name or a weights folder.",
-    ),
+EngineOption = Annotated[
+    EngineName, Option("--engine", help="auto takes the fastest that works on this device.")
 ]
 PrecisionOption = Annotated[
     Precision, Option("--precision", help="auto takes the fastest that agrees with FP32.")
@@ -73,9 +65,11 @@ def fewsight(
 
 
 @app.command(epilog=example("demo"))
-def demo(output: Output = Path("fewsight-demo"), encoder: Encoder = None) -> None:
+def demo(
+    output: Output = Path("fewsight-demo"),
+    encoder: Annotated[str | None, Option(metavar="NAME", help="As for adapt.")] = None,
+) -> None:
     """Teach and recognise a drawn scene, end to end."""
-    from .runtime import AdaptOptions
     from .runtime.demo.walkthrough import run_demo
 
     outcome = run_demo(output, AdaptOptions(encoder=encoder))
@@ -86,47 +80,15 @@ def demo(output: Output = Path("fewsight-demo"), encoder: Encoder = None) -> Non
 
 
 @app.command(epilog=example("adapt examples/ -o shop", "adapt examples/ -o shop --mode full"))
+@offering(AdaptOptions)
 def adapt(
     examples: Annotated[Path, Argument(metavar="EXAMPLES", help="A folder of <class>/<picture>.")],
     output: Output,
-    encoder: Encoder = None,
-    start: Annotated[
-        Path | None, Option("--from", metavar="STAGE1", help="A model that `fewsight train` made.")
-    ] = None,
-    size: Size = None,
-    mode: Annotated[
-        Mode, Option(help="instant is a closed form; head trains it; full tunes the encoder too.")
-    ] = "head",
-    blocks: Annotated[
-        int | None,
-        Option(help="How many last blocks full tunes.  [default: 3 on a CPU, all on a GPU]"),
-    ] = None,
-    unknown: Annotated[
-        Path | None, Option(metavar="FOLDER", help="Pictures of other things, to calibrate with.")
-    ] = None,
-    base: Annotated[
-        Path | None, Option(metavar="FOLDER", help="Many other classes to train against: OAL-OFL.")
-    ] = None,
-    recipe: Annotated[RecipeName, Option(help="paper trains as the paper's Table 7.")] = "default",
-    seed: Seed = 0,
-    device: Device = "auto",
+    options: AdaptOptions,
 ) -> None:
     """Teach a model from a few pictures of each thing."""
-    from . import runtime
     from .runtime.display import adapt_summary
 
-    options = runtime.AdaptOptions(
-        encoder=encoder,
-        start=start,
-        base=base,
-        recipe=recipe,
-        size=size,
-        mode=mode,
-        blocks=blocks,
-        unknown=unknown,
-        seed=seed,
-        device=device,
-    )
     report = runtime.adapt(examples, output, options)
     print(adapt_summary(report))
     raise typer.Exit(bool(report.unreadable))
@@ -139,6 +101,7 @@ def run(
         list[str], Argument(metavar="SOURCE...", help="Pictures, folders, globs and video files.")
     ],
     as_json: Json = False,
+    engine: EngineOption = "auto",
     precision: PrecisionOption = "auto",
 ) -> None:
     """Recognise pictures and every frame of clips."""
@@ -147,11 +110,11 @@ def run(
     from .runtime import Recognizer
     from .runtime.display import result_lines
 
-    recognizer = Recognizer.load(model, precision=precision)
+    recognizer = Recognizer.load(model, engine=engine, precision=precision)
     log.info("Engine: %s.", recognizer.engine)
     failed = False
 
-    def results() -> Iterator["Result"]:
+    def results() -> Iterator[Result]:
         nonlocal failed
         stream = recognizer.stream(*sources)
         # On a terminal the rows themselves show progress.
@@ -170,6 +133,7 @@ def evaluate(
     model: Model,
     folder: Annotated[Path, Argument(metavar="FOLDER", help="A folder of <class>/<picture>.")],
     as_json: Json = False,
+    engine: EngineOption = "auto",
     precision: PrecisionOption = "auto",
 ) -> None:
     """Measure a model on labelled pictures.
@@ -181,7 +145,7 @@ def evaluate(
     from .runtime import Recognizer, evaluation
     from .runtime.display import evaluation_summary
 
-    found = evaluation.evaluate(Recognizer.load(model, precision=precision), folder)
+    found = evaluation.evaluate(Recognizer.load(model, engine=engine, precision=precision), folder)
     show(asdict(found) if as_json else evaluation_summary(found))
     raise typer.Exit(bool(found.unreadable))
 
@@ -256,6 +220,50 @@ def reproduce(data: Data, output: Output, options: ReproduceOptions) -> None:
     show(running.reproduce(data, output, options).rstrip())
 
 
+@app.command(
+    epilog=example("export shop -o shop.onnx --with-head", "export shop --format tensorrt")
+)
+@offering(ExportOptions)
+def export(
+    model: Model,
+    options: ExportOptions,
+    output: Annotated[Path | None, Option("--output", "-o", help="The file to write.")] = None,
+) -> None:
+    """Write a model as ONNX or a TensorRT plan.
+
+    Without -o, prepare this device's engine, so that later commands start at once.
+    """
+    from .runtime.preparation import prepare_engine
+
+    show(str(export_model(model, output, options)) if output else prepare_engine(model, options))
+
+
+@app.command(epilog=example("bench shop"))
+def bench(
+    model: Model,
+    as_json: Json = False,
+    seconds: Annotated[float, Option(min=0, max=600, help="For each measurement.")] = 2,
+) -> None:
+    """Time each engine and precision that this device has."""
+    from dataclasses import asdict
+
+    from .export.subject import Subject
+    from .runtime import benchmark
+    from .toolkit.model.storage import open_either
+
+    found = benchmark.bench(Subject.of(open_either(model)), seconds)
+    show(asdict(found) if as_json else str(found))
+
+
+@app.command(epilog=example("doctor"))
+def doctor() -> None:
+    """Check this device's packages, engines and cameras."""
+    from .runtime.doctor import as_table, examine
+
+    show(as_table(findings := examine()))
+    raise typer.Exit(any(finding.state == "problem" for finding in findings))
+
+
 def show(result: str | dict[str, object]) -> None:
     import json
 
@@ -281,6 +289,11 @@ def main() -> None:
     except FewsightError as error:
         log.error("%s", error)
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    except ModuleNotFoundError as error:
+        if error.name not in ("torch", "torchvision", "timm", "onnxscript"):
+            raise
+        log.error("This needs %s, which a slim install lacks. Do it in a full one.", error.name)
+        sys.exit(1)
     except OSError as error:
         place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         log.error("%s%s", place, error.strerror or error)

@@ -10,6 +10,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from fewsight.export.subject import Subject
 from fewsight.toolkit.model.storage import StoredModel
 
 
@@ -19,9 +20,7 @@ def user_script(model: StoredModel, clip: Path) -> None:
     import torch
     from torchvision import transforms
 
-    from fewsight.export.torch_encoder import encoder_of
-
-    network = encoder_of(model).network
+    network = Subject.of(model).encoder().network
     recipe = model.manifest.preprocessing
     prepare = transforms.Compose(
         [
@@ -49,7 +48,7 @@ def bare_engine(model: StoredModel, clip: Path, workers: int) -> None:
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = usable_cores() // workers
-    graph = open_engine(model, model.head()).graph
+    graph = open_engine(Subject.of(model), "cpu").file
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     resize = model.manifest.preprocessing.resize
     feeds = [{"pixels": resize(pixels)[None]} for _, pixels in read_video(clip)]

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+from fewsight.runtime import AdaptOptions, AdaptReport, adapt
+from fewsight.toolkit.data.folders import find_classes
 from fewsight.toolkit.parallel import usable_cores
 
 Command = Sequence[str | Path]
@@ -48,6 +50,14 @@ def interleaved(commands: Mapping[str, Command], rounds: int) -> dict[str, Timin
         name: Timing(*map(median, zip(*(vars(run[name]).values() for run in runs), strict=True)))
         for name in commands
     }
+
+
+def adapted_model(data: Path, encoder: str, folder: Path) -> AdaptReport:
+    """Ten classes of five real pictures."""
+    classes = list(find_classes(data / "eth80" / "examples").items())[::8]
+    return adapt(
+        {name: paths[:5] for name, paths in classes}, folder, AdaptOptions(encoder=encoder)
+    )
 
 
 def machine() -> str:

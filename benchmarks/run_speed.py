@@ -11,10 +11,8 @@ from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
-from measuring import FEWSIGHT, Command, interleaved, machine
+from measuring import FEWSIGHT, Command, adapted_model, interleaved, machine
 
-from fewsight.runtime import AdaptOptions, adapt
-from fewsight.toolkit.data.folders import find_classes
 from fewsight.toolkit.parallel import usable_cores
 from fewsight.toolkit.text import table
 
@@ -36,12 +34,11 @@ def main(
 
 def compare(data: Path, encoder: str, rounds: int) -> None:
     clip = data / "videos" / "cars.mp4"
-    classes = list(find_classes(data / "eth80" / "examples").items())[::8]
     with TemporaryDirectory() as scratch:
         model = Path(scratch, "model")
-        report = adapt({n: p[:5] for n, p in classes}, model, AdaptOptions(encoder=encoder))
+        report = adapted_model(data, encoder, model)
         commands: dict[str, Command] = {
-            "fewsight run": [FEWSIGHT, "run", model, clip, "--json"],
+            "fewsight run": [FEWSIGHT, "run", model, clip, "--json", "--engine=cpu"],
             **{
                 f"bare engine, {count} worker(s)": [*BASELINES, "engine", model, clip, str(count)]
                 for count in sorted({1, usable_cores()})

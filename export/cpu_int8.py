@@ -15,6 +15,7 @@ from onnx import helper, numpy_helper
 
 from ..toolkit.arrays import Arrays, Floats, Pixels
 from .backends.backend import INPUT
+from .simplify import simplified
 
 _CONTRIB = "com.microsoft"
 # A transformer's first block. On plain backgrounds its tokens differ by less than a step of INT8:
@@ -22,27 +23,24 @@ _CONTRIB = "com.microsoft"
 _EXACT_PRODUCTS = 4
 
 
-def variants(graph: Path) -> tuple[str, str]:
-    """The kinds of INT8 that suit the graph: the quickest, then a more faithful one."""
-    model = onnx.load(graph).graph
-    sizes = {tensor.name: math.prod(tensor.dims) for tensor in model.initializer}
-    in_convolutions = sum(sizes.get(n.input[1], 0) for n in model.node if n.op_type == "Conv")
-    if 2 * in_convolutions > sum(sizes.values()):
-        # Without VNNI, products of 8-bit weights overflow; 7 bits do not.
-        return "static", "static-7bit"
-    return "dynamic", "blockwise"
-
-
-def quantize(graph: Path, variant: str, pictures: Pixels) -> bytes:
-    """`pictures` give the static variants their activation ranges."""
+def quantize_statically(graph: Path, pictures: Pixels, seven_bits: bool) -> bytes:
+    """For convolutions. `pictures` give the activations' ranges."""
     with tempfile.TemporaryDirectory() as scratch:
         folded, quantized = Path(scratch, "folded.onnx"), Path(scratch, "int8.onnx")
         _fold_constants(graph, folded)
-        if variant.startswith("static"):
-            _quantize_statically(folded, quantized, pictures, variant == "static-7bit")
-            return quantized.read_bytes()
-        model = onnx.load(folded)
-    _quantize_products(model, blockwise=variant == "blockwise")
+        _quantize_statically(folded, quantized, pictures, seven_bits)
+        return quantized.read_bytes()
+
+
+def quantize_products(graph: Path, blockwise: bool, any_batch: bool) -> bytes:
+    """For transformers, whose activations are quantised as they come."""
+    if any_batch:
+        model = simplified(graph.read_bytes())
+    else:
+        with tempfile.TemporaryDirectory() as scratch:
+            _fold_constants(graph, folded := Path(scratch, "folded.onnx"))
+            model = onnx.load(folded)
+    _quantize_products(model, blockwise)
     return bytes(model.SerializeToString())
 
 

@@ -7,6 +7,7 @@ from onnx import numpy_helper
 
 from ..toolkit.arrays import Arrays
 from ..toolkit.errors import FewsightError
+from ..toolkit.files import digest
 
 WEIGHT_PREFIX = "network."
 
@@ -25,3 +26,12 @@ def replace_weights(graph: bytes, weights: Arrays) -> bytes:
             raise FewsightError(f"The graph has no weight {name} of shape {values.shape}.")
         tensors[name].CopyFrom(numpy_helper.from_array(values, name))
     return bytes(model.SerializeToString())
+
+
+def structure_digest(graph: bytes) -> str:
+    """The same for graphs that differ only in the values of their weights."""
+    model = onnx.load_from_string(graph)
+    for tensor in model.graph.initializer:
+        if tensor.name.startswith(WEIGHT_PREFIX):
+            tensor.ClearField("raw_data")
+    return digest(model.graph.SerializeToString())

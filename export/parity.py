@@ -11,6 +11,7 @@ from ..toolkit.errors import FewsightError
 from ..toolkit.model.head import Head
 
 FP32_TOLERANCE = 5e-3  # of an embedding's length; a GPU's FP32 kernels round to TF32
+HALF_TOLERANCE = 2e-2
 SCORE_TOLERANCE = 0.15  # of the spread of the model's unknown scores
 
 

@@ -1,4 +1,4 @@
-"""From a stored graph back to a Torch encoder, so that a model keeps its weights only once."""
+"""From a graph back to a Torch encoder, so that a model keeps its weights only once."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ import torch
 
 from ..toolkit.encoders.encoder import Encoder
 from ..toolkit.encoders.loading import rebuild_encoder
-from ..toolkit.model.storage import StoredModel
+from ..toolkit.model.manifest import EncoderSpec
+from ..toolkit.model.preprocessing import Preprocessing
 from .graph_weights import read_weights
 
 
-def encoder_of(model: StoredModel) -> Encoder:
-    weights = read_weights(model.path("graph").read_bytes())
-    state = {name: torch.tensor(values) for name, values in weights.items()}
-    return rebuild_encoder(model.manifest.encoder, model.manifest.preprocessing, state)
+def encoder_from_graph(graph: bytes, spec: EncoderSpec, preprocessing: Preprocessing) -> Encoder:
+    state = {name: torch.tensor(values) for name, values in read_weights(graph).items()}
+    return rebuild_encoder(spec, preprocessing, state)

@@ -1,11 +1,16 @@
 """What runs on the device: adapt to a few examples, then recognise."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from ..toolkit.errors import FewsightError
 from .adaptation.options import AdaptOptions
-from .adaptation.pipeline import adapt
-from .adaptation.report import AdaptReport
-from .recognizer import Recognizer
 from .results import Candidate, Result
+
+if TYPE_CHECKING:
+    from .adaptation.pipeline import adapt
+    from .adaptation.report import AdaptReport
+    from .recognizer import Recognizer
 
 __all__ = [
     "AdaptOptions",
@@ -16,3 +21,17 @@ __all__ = [
     "Result",
     "adapt",
 ]
+
+# Loaded when first named: `--help` must be quick, and `doctor` must start with a broken NumPy.
+_HOMES = {
+    "adapt": ".adaptation.pipeline",
+    "AdaptReport": ".adaptation.report",
+    "Recognizer": ".recognizer",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name], __name__), name)

@@ -1,164 +1,192 @@
-"""Choosing, caching and probing the graph that this device runs."""
+"""Choosing, caching and probing the engine that this device runs."""
 
 from __future__ import annotations
 
-import platform
 import time
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import onnxruntime
-
+from ..export.backends import gpu
 from ..export.backends.backend import Backend
-from ..export.backends.onnx_runtime import CpuBackend
-from ..export.parity import FP32_TOLERANCE, Agreement, agreement, relative_error
+from ..export.parity import FP32_TOLERANCE, relative_error
+from ..export.subject import Subject
+from ..export.suppliers import Ladder, Supplier, supplier_of
+from ..export.variants import FP32, REVISION, precision_of
 from ..toolkit.arrays import Pixels
-from ..toolkit.choices import Precision, require_choice
-from ..toolkit.errors import FewsightError
+from ..toolkit.choices import EngineName, Precision, require_choice
+from ..toolkit.errors import FewsightError, UnavailableError, UsageError
 from ..toolkit.files import cache_path, cached
-from ..toolkit.model.head import Head
 from ..toolkit.model.record import Record
-from ..toolkit.model.storage import StoredModel
 from ..toolkit.progress import log, working
 
-_REVISION = 1  # raise when the same model would be quantised or judged differently
-_REQUIRED_GAIN = 1.1  # INT8 that is no faster than this is not worth its error
+# Within a tier the engines are timed. Torch has its own, so that no other choice imports it.
+_GPU_TIERS = (("tensorrt", "cuda"), ("torch",))
+_REQUIRED_GAIN = 1.1  # A lower precision that is no faster than this is not worth its error.
 _LOAD_PROBES = 2
+_TIMINGS = 5
 
 
 @dataclass(frozen=True)
 class Engine:
     backend: Backend
-    graph: Path
-    precision: str
-    variant: str | None = None
+    file: Path
+    variant: str
+
+    @property
+    def precision(self) -> str:
+        return precision_of(self.variant)
 
     def __str__(self) -> str:
-        variant = f" ({self.variant})" if self.variant else ""
-        return f"{self.backend.name}, {self.precision}{variant}"
+        return f"{self.backend.name}, {self.variant}"
 
 
 class _Verdict(Record):
-    """What the trial of INT8 on this device found."""
+    """What the trial of one engine on this device found."""
 
-    variant: str | None  # the quickest that agrees with FP32
+    variant: str | None = None  # the quickest that agrees with FP32
     error: float = 0.0  # of its embeddings, which later loads must reproduce
-    speed_up: float = 0.0
+    seconds: float = 0.0
     objection: str = ""
 
 
-def open_engine(model: StoredModel, head: Head, precision: Precision = "auto") -> Engine:
+def open_engine(
+    subject: Subject, engine: EngineName = "auto", precision: Precision = "auto"
+) -> Engine:
     """The fastest engine that agrees with FP32, or exactly the one asked for."""
+    require_choice("--engine", engine, EngineName)
     require_choice("--precision", precision, Precision)
-    if precision == "fp16":
-        raise FewsightError("The CPU engine has no FP16. Use --precision auto, fp32 or int8.")
-    graphs = _Graphs(model, head)
-    if precision == "fp32":
-        return graphs.fp32()
-    try:
-        engine = graphs.int8(required_gain=_REQUIRED_GAIN if precision == "auto" else 0.0)
-    except OSError as error:
-        if precision == "int8":
-            raise
-        log.warning("Using FP32, since INT8 cannot be cached (%s). Set FEWSIGHT_CACHE.", error)
-        engine = None
-    if engine is None and precision == "int8":
-        raise FewsightError(
-            f"INT8 disagrees with FP32 for this model: {graphs.verdict().objection}. "
-            "Use --precision auto or fp32."
-        )
-    return engine or graphs.fp32()
+    if engine != "auto":
+        return _Trial(subject, supplier_of(engine, subject), precision).engine()
+    for tier in _GPU_TIERS if gpu.gpu_name() else ():
+        if found := _fastest(subject, tier, precision):
+            return found
+    return _Trial(subject, supplier_of("cpu", subject), precision).engine()
 
 
-class _Graphs:
-    """The graphs of one model on this device."""
+def _fastest(subject: Subject, tier: tuple[str, ...], precision: str) -> Engine | None:
+    ranked = []
+    for name in tier:
+        try:
+            trial = _Trial(subject, supplier_of(name, subject), precision)
+            ranked.append((trial.verdict().seconds, name, trial))
+        except UnavailableError as error:
+            log.debug("No %s engine. %s", name, error)
+        except (FewsightError, OSError) as error:
+            log.warning("The %s engine is passed over. %s", name, error)
+    for _, name, trial in sorted(ranked):
+        try:
+            return trial.engine()
+        except (FewsightError, OSError) as error:
+            log.warning("The %s engine is passed over. %s", name, error)
+    return None
 
-    def __init__(self, model: StoredModel, head: Head) -> None:
-        self._model, self._head = model, head
-        probes = model.arrays("probes")
-        self._pixels, self._reference = probes["pixels"], probes["embeddings"]
-        files = model.manifest.files
-        self._graph_key = [_REVISION, onnxruntime.__version__, files["graph"].name]
-        self._probes_key = files["probes"].name
-        device = [platform.node(), platform.machine()]
-        key = [*self._graph_key, self._probes_key, model.manifest.id, device]
-        self._verdict_path = cache_path("verdicts", key, ".json")
 
-    def fp32(self) -> Engine:
-        backend = CpuBackend(graph := self._model.path("graph"))
-        if not self._reproduces(backend, FP32_TOLERANCE):
-            raise FewsightError(
-                f"On this device the model {self._model.folder} does not give the results stored "
-                "with it. Run it with another version of ONNX Runtime, or adapt again here."
-            )
-        return Engine(backend, graph, "fp32")
+class _Trial:
+    """One engine, for one model, on this device."""
 
-    def int8(self, required_gain: float) -> Engine | None:
-        for _ in range(2):
+    def __init__(self, subject: Subject, supplier: Supplier, precision: str) -> None:
+        self._subject, self._supplier, self._precision = subject, supplier, precision
+        key = [REVISION, supplier.name, supplier.device, precision, subject.judged_key]
+        self._path = cache_path("verdicts", [*key, subject.calibration_key], ".json")
+
+    def engine(self) -> Engine:
+        """Whatever was cached, the engine shows again that it gives the stored results."""
+        if self._precision == FP32 and self._supplier.name == "cpu":
+            return self._verified(_Verdict(variant=FP32))
+        try:
             verdict = self.verdict()
-            if verdict.variant is None or verdict.speed_up < required_gain:
-                break
-            backend = self._load(verdict.variant)
-            if self._reproduces(backend, 1.1 * verdict.error + FP32_TOLERANCE):
-                return Engine(backend, self._int8_path(verdict.variant), "int8", verdict.variant)
-            # The cache was damaged, or has moved to another kind of processor.
-            self._int8_path(verdict.variant).unlink(missing_ok=True)
-            self._verdict_path.unlink(missing_ok=True)
-        return None
+        except OSError as error:
+            if (self._supplier.name, self._precision) != ("cpu", "auto"):
+                raise
+            log.warning("Using FP32, since INT8 cannot be cached (%s). Set FEWSIGHT_CACHE.", error)
+            return self._verified(_Verdict(variant=FP32))
+        if verdict.variant is not None:
+            with suppress(FewsightError):
+                return self._verified(verdict)
+            # The cache was damaged, or has moved to other hardware.
+            self._supplier.forget(verdict.variant)
+            self._path.unlink(missing_ok=True)
+        return self._verified(self.verdict())
 
     def verdict(self) -> _Verdict:
-        path = cached(self._verdict_path, lambda: self._try_int8().model_dump_json().encode())
+        """A disagreement is remembered. An error is not, since it may pass."""
+        if self._path.exists():
+            with suppress(ValueError):
+                return _Verdict.model_validate_json(self._path.read_bytes())
+            self._path.unlink()
+        path = cached(self._path, lambda: self._hold().model_dump_json().encode())
         return _Verdict.model_validate_json(path.read_bytes())
 
-    def _try_int8(self) -> _Verdict:
-        objection = ""
-        with working("Finding the fastest graph that agrees with FP32"):
-            for variant, backend, found, error in self._candidates():
-                if found.holds:
-                    speed_up = _speed_ratio(backend, self.fp32().backend, self._pixels[:1])
-                    return _Verdict(variant=variant, error=error, speed_up=speed_up)
-                objection = str(found)
-        return _Verdict(variant=None, objection=objection)
+    def _verified(self, verdict: _Verdict) -> Engine:
+        subject, supplier = self._subject, self._supplier
+        if verdict.variant is None:
+            raise FewsightError(
+                f"The {supplier.name} engine does not give the results stored with "
+                f"{subject.folder}: {verdict.objection}.\nUse another --precision or --engine."
+            )
+        backend = supplier.load(verdict.variant)
+        embeddings = backend.embed(subject.pixels[:_LOAD_PROBES])
+        error = relative_error(subject.reference[:_LOAD_PROBES], embeddings)
+        if not error <= 1.1 * verdict.error + FP32_TOLERANCE:
+            return self._verified(_Verdict(objection=f"in {verdict.variant} it is {error:.1%} off"))
+        return Engine(backend, supplier.file(verdict.variant), verdict.variant)
 
-    def _candidates(self) -> Iterator[tuple[str, Backend, Agreement, float]]:
-        from ..export.cpu_int8 import variants
+    def _hold(self) -> _Verdict:
+        name, precision = self._supplier.name, self._precision
+        if not (ladders := self._supplier.ladders(precision)):
+            raise UnavailableError(
+                f"The {name} engine has no {precision.upper()} here. Use --precision auto."
+            )
+        with working(f"Finding the fastest {name} graph that agrees with FP32"):
+            best = self._climb(ladders[0])
+            for ladder in ladders[1:]:
+                try:
+                    rival = self._climb(ladder)
+                except UsageError:  # It has no pictures to calibrate with.
+                    continue
+                except FewsightError as error:
+                    log.warning("%s is passed over. %s", ladder[0], error)
+                    continue
+                if rival.variant and best.variant and _REQUIRED_GAIN * rival.seconds < best.seconds:
+                    best = rival
+        return best
 
-        spread = self._model.manifest.operating_point.score_spread
-        for variant in variants(self._model.path("graph")):
-            backend = self._load(variant)
-            embeddings = backend.embed(self._pixels)
-            found = agreement(self._head, self._reference, embeddings, spread)
-            yield variant, backend, found, relative_error(self._reference, embeddings)
+    def _climb(self, ladder: Ladder) -> _Verdict:
+        subject, objection = self._subject, ""
+        for variant in ladder:
+            try:
+                backend = self._load(variant)
+                embeddings = backend.embed(subject.pixels)
+            except FewsightError as fault:
+                if variant == ladder[-1]:
+                    raise
+                log.warning("%s is passed over. %s", variant, fault)
+                continue
+            error, found = relative_error(subject.reference, embeddings), subject.judge(embeddings)
+            if found.holds and (variant != FP32 or error <= FP32_TOLERANCE):
+                return _Verdict(
+                    variant=variant, error=error, seconds=_seconds(backend, subject.pixels)
+                )
+            objection = f"in {variant}, embeddings are {error:.1%} off, {found}"
+        return _Verdict(objection=objection)
 
     def _load(self, variant: str) -> Backend:
-        def derive() -> bytes:
-            from ..export.cpu_int8 import quantize
-
-            # Half of the probes stay unseen, to show whether the ranges hold for other pictures.
-            return quantize(self._model.path("graph"), variant, self._pixels[::2])
-
-        path = cached(self._int8_path(variant), derive)
+        was_cached = self._supplier.is_cached(variant)
         try:
-            return CpuBackend(path)
+            return self._supplier.load(variant)
         except FewsightError:
-            path.unlink()
-            return CpuBackend(cached(path, derive))
-
-    def _int8_path(self, variant: str) -> Path:
-        ranges = self._probes_key if variant.startswith("static") else None
-        return cache_path("graphs", [*self._graph_key, variant, ranges], ".onnx")
-
-    def _reproduces(self, backend: Backend, tolerance: float) -> bool:
-        embeddings = backend.embed(self._pixels[:_LOAD_PROBES])
-        return relative_error(self._reference[:_LOAD_PROBES], embeddings) <= tolerance
+            if not was_cached:
+                raise
+        self._supplier.forget(variant)
+        return self._supplier.load(variant)
 
 
-def _speed_ratio(backend: Backend, baseline: Backend, pixels: Pixels) -> float:
-    def seconds(timed: Backend) -> float:
+def _seconds(backend: Backend, pixels: Pixels) -> float:
+    """The least of a few tries, which other work on the machine disturbs least."""
+    times = []
+    for _ in range(_TIMINGS):
         start = time.perf_counter()
-        timed.embed(pixels)
-        return time.perf_counter() - start
-
-    ours, theirs = zip(*[(seconds(backend), seconds(baseline)) for _ in range(4)], strict=True)
-    return float(min(theirs) / min(ours))
+        backend.embed(pixels[:1])
+        times.append(time.perf_counter() - start)
+    return min(times)

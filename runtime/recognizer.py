@@ -9,7 +9,8 @@ from typing import overload
 import numpy as np
 from PIL import Image
 
-from ..toolkit.choices import Precision
+from ..export.subject import Subject
+from ..toolkit.choices import EngineName, Precision
 from ..toolkit.data.pictures import Picture, path_of, read_picture
 from ..toolkit.errors import UnreadableError
 from ..toolkit.model.head import Head
@@ -32,11 +33,17 @@ class Recognizer:
         self._model_id = manifest.id
 
     @classmethod
-    def load(cls, model: str | os.PathLike[str], *, precision: Precision = "auto") -> Recognizer:
+    def load(
+        cls,
+        model: str | os.PathLike[str],
+        *,
+        engine: EngineName = "auto",
+        precision: Precision = "auto",
+    ) -> Recognizer:
         """Open a model folder. This needs neither Torch nor the network."""
         stored = StoredModel.open(model)
-        head = stored.head()
-        return cls(stored.manifest, head, open_engine(stored, head, precision))
+        subject = Subject.of(stored)
+        return cls(stored.manifest, subject.head, open_engine(subject, engine, precision))
 
     @property
     def labels(self) -> tuple[str, ...]:

@@ -1,4 +1,5 @@
 import shutil
+import sys
 
 import pytest
 
@@ -81,3 +82,25 @@ def stage_one(tmp_path_factory, benchmark, pretrained):
 
     options = TrainOptions(start=pretrained, tune="encoder", episodes=10, **SMALL_TASKS)
     return train(benchmark, tmp_path_factory.mktemp("models") / "stage1", options).path
+
+
+@pytest.fixture
+def fake_gpu(monkeypatch, tmp_path, cache):
+    """A GPU with a fake TensorRT, no plans yet, and no CUDA provider."""
+    import onnxruntime
+
+    from fewsight.export.backends import gpu
+    from fewsight.export.backends.tensorrt_library import tensorrt_library
+    from support import fake_gpu
+
+    cuda = fake_gpu.Cuda()
+    trt = fake_gpu.tensorrt(cuda)
+    trt.cuda = cuda
+    monkeypatch.setitem(sys.modules, "tensorrt", trt)
+    monkeypatch.setitem(sys.modules, "cuda.bindings.runtime", cuda)
+    # The name is in every key, so each test starts with an empty cache.
+    monkeypatch.setattr(gpu, "gpu_name", lambda: f"Fake {tmp_path.name}")
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CPUExecutionProvider"])
+    tensorrt_library.cache_clear()
+    yield trt
+    tensorrt_library.cache_clear()

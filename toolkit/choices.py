@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from dataclasses import dataclass, fields
+from typing import Any, Literal, get_args, get_origin
 
 from .errors import UsageError
 
 Mode = Literal["instant", "head", "full"]
+EngineName = Literal["auto", "tensorrt", "cuda", "torch", "cpu"]
 Precision = Literal["auto", "fp32", "fp16", "int8"]
 RecipeName = Literal["default", "paper"]
 SplitName = Literal["train", "val", "test"]
@@ -27,6 +28,17 @@ class Help:
 
     def flag_for(self, field: str) -> str:
         return self.flag or "--" + field.replace("_", "-")
+
+
+def check_fields(options: Any) -> None:
+    """Hold each field of an options class to its choices and to the limits in its `Help`."""
+    for field in fields(options):
+        kind, about = get_args(field.type)
+        flag, value = about.flag_for(field.name), getattr(options, field.name)
+        if about.limits:
+            require_range(flag, value, *about.limits)
+        if get_origin(kind) is Literal:
+            require_choice(flag, value, kind)
 
 
 def require_choice(option: str, value: str, choices: Any) -> None:

@@ -68,6 +68,19 @@ def mixed_precision(
 
 
 @contextmanager
+def naming_memory(options: str) -> Iterator[None]:
+    """Turn a full GPU into a message that names the options to lower."""
+    import torch
+
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise FewsightError(
+            f"The GPU ran out of memory, and nothing was changed. Lower {options}."
+        ) from error
+
+
+@contextmanager
 def repeatable() -> Iterator[None]:
     """Use only kernels that give the same result every time."""
     import torch

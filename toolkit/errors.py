@@ -11,3 +11,7 @@ class UnreadableError(FewsightError):
 
 class UsageError(FewsightError, ValueError):
     """An option's value, or a combination of options, makes no sense."""
+
+
+class UnavailableError(FewsightError):
+    """This device lacks an engine or an optional part; where there is a choice, it is no fault."""

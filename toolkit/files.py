@@ -65,3 +65,12 @@ def cached(path: Path, build: Callable[[], bytes]) -> Path:
             if not path.exists():
                 write_atomically(path, build())
     return path
+
+
+def replace_cached(path: Path, data: bytes) -> None:
+    """For the few entries that change; of several processes, the last one wins."""
+    from filelock import FileLock
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_name(path.name + ".lock")):
+        write_atomically(path, data)

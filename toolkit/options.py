@@ -4,10 +4,10 @@ Each field is also an option of the command, with its `Help` as the description.
 """
 
 import os
-from dataclasses import dataclass, fields
-from typing import Annotated, Literal, TypeAlias, get_args, get_origin
+from dataclasses import dataclass
+from typing import Annotated, Literal, TypeAlias, get_args
 
-from .choices import MAX_SIZE, MIN_SIZE, Help, SplitName, require_choice, require_range
+from .choices import MAX_SIZE, MIN_SIZE, Help, SplitName, check_fields, require_choice
 from .devices import require_device_name
 from .errors import UsageError
 
@@ -17,6 +17,8 @@ Method = Literal["protonet", "baseline", "baseline++", "snatcher-l", "oal", "ofl
 _RATE = (1e-9, 1e3)
 _COUNT = (1, 10**7)
 _TASKS = (2, 100_000)
+Seed = Annotated[int, Help("The same seed repeats the result exactly.", (0, 2**32 - 1))]
+Device = Annotated[str, Help("Where to train.", metavar="auto|cpu|cuda[:N]")]
 Size = Annotated[int | None, Help("Side of the encoder's picture.", (MIN_SIZE, MAX_SIZE))]
 Ways = Annotated[int, Help("Known classes in a task, and as many unknown ones.", (2, 1000))]
 Shots = Annotated[int, Help("Examples of each known class.", (1, 1000))]
@@ -29,21 +31,15 @@ Bgr = Annotated[bool, Help("The FEAT, TANE or RFS checkpoint was trained on BGR 
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
-    seed: Annotated[int, Help("The same seed repeats the result exactly.", (0, 2**32 - 1))] = 0
-    device: Annotated[str, Help("Where to compute.", metavar="auto|cpu|cuda[:N]")] = "auto"
+    seed: Seed = 0
+    device: Device = "auto"
     mixed_precision: Annotated[
         bool | None, Help("Train the encoder in bfloat16.  [default: on a GPU that has it]")
     ] = None
 
     def __post_init__(self) -> None:
         require_device_name(self.device)
-        for field in fields(self):
-            kind, about = get_args(field.type)
-            flag, value = about.flag_for(field.name), getattr(self, field.name)
-            if about.limits:
-                require_range(flag, value, *about.limits)
-            if get_origin(kind) is Literal:
-                require_choice(flag, value, kind)
+        check_fields(self)
 
 
 @dataclass(frozen=True, kw_only=True)

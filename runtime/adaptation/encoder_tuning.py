@@ -12,7 +12,7 @@ from ...toolkit.arrays import Arrays, Floats, Integers, Pixels
 from ...toolkit.data.augmentation import Augmentation
 from ...toolkit.devices import mixed_precision
 from ...toolkit.encoders.encoder import Encoder
-from ...toolkit.methods.ofl import BaseSet, Recipe, transfer
+from ...toolkit.methods.ofl import BaseSet, Recipe, Tuned, transfer
 from ...toolkit.model.head import Head
 from ...toolkit.progress import track
 from .head_tuning import first_classifier
@@ -74,7 +74,8 @@ class Views:
         for view, chunk in track(jobs, "Caching the frozen blocks", len(jobs)):
             pixels = self._augment(chunk, generator) if view and self._augment else chunk
             outputs.append(self._encoder.trunk(pixels, self._blocks))
-        return torch.cat(outputs).unflatten(0, (count, len(self._pixels)))
+        views: Tensor = torch.cat(outputs).unflatten(0, (count, len(self._pixels)))
+        return views
 
 
 class EncoderTuner:
@@ -89,7 +90,9 @@ class EncoderTuner:
         blocks: int,
         device: torch.device,
         seed: int,
+        batch: int | None,
     ) -> None:
+        self._batch = batch or (PAPER_BATCH if plan.recipe == "paper" else BATCH)
         encoder.requires_grad_(False).to(device)
         self._plan, self._device, self._seed = plan, device, seed
         self._precision = mixed_precision(device, None)
@@ -114,20 +117,20 @@ class EncoderTuner:
         recipe = self._through_encoder(recipe)
         generator, indices = torch.Generator().manual_seed(self._seed), torch.tensor(members)
 
-        def embed(views: Views, batch: Tensor) -> Tensor:
+        def embed(inputs: Tensor) -> Tensor:
             with self._precision():
-                embeddings: Tensor = self._tail(views.random(batch, generator))
+                embeddings: Tensor = self._tail(inputs)
             return embeddings.float()
 
         base = self._base
         steps = transfer(
             classifier,
-            lambda batch: embed(self._examples, indices[batch]),
+            lambda batch: self._examples.random(indices[batch], generator),
             torch.tensor(labels),
             recipe,
             generator,
-            list(self._tuned.values()),
-            None if base is None else BaseSet(len(base), lambda batch: embed(base, batch)),
+            Tuned(embed, list(self._tuned.values())),
+            None if base is None else BaseSet(len(base), lambda rows: base.random(rows, generator)),
         )
         deque(track(steps, "Tuning the encoder", recipe.steps), maxlen=0)
         return classifier.to_head()
@@ -147,9 +150,13 @@ class EncoderTuner:
 
     def _through_encoder(self, recipe: Recipe) -> Recipe:
         if self._plan.recipe == "paper":
-            return replace(recipe, batch=PAPER_BATCH)
+            return replace(recipe, batch=self._batch)
         return replace(
-            recipe, steps=STEPS, batch=BATCH, encoder_rate=ENCODER_RATE, encoder_optimizer="adam"
+            recipe,
+            steps=STEPS,
+            batch=self._batch,
+            encoder_rate=ENCODER_RATE,
+            encoder_optimizer="adam",
         )
 
     @torch.no_grad()

@@ -46,7 +46,7 @@ def fit_head(
         base = BaseSet(len(plan.base), torch.tensor(plan.base, device=device).__getitem__)
     generator = torch.Generator().manual_seed(seed)
     steps = transfer(
-        classifier, cached.__getitem__, torch.tensor(labels), recipe, generator, (), base
+        classifier, cached.__getitem__, torch.tensor(labels), recipe, generator, None, base
     )
     deque(steps, maxlen=0)
     return classifier.to_head()

@@ -58,22 +58,19 @@ def learn_head(lesson: Lesson, device: torch.device, seed: int) -> Learnt:
 
 def learn_full(lesson: Lesson, device: torch.device, options: AdaptOptions) -> Learnt:
     """A tuned encoder knows its examples by heart, so each fold tunes it anew without some."""
-    import torch
-
     from ...export.graph_weights import read_weights, replace_weights
     from ...export.parity import require_parity
-    from ...toolkit.encoders.loading import rebuild_encoder
+    from ...export.torch_encoder import encoder_from_graph
     from .embedding import embed_exactly
     from .encoder_tuning import EncoderTuner
     from .head_tuning import fit_head
 
     encoder, labels, seed = lesson.encoder, lesson.labels, options.seed
     original = read_weights(encoder.graph)
-    state = {name: torch.tensor(values) for name, values in original.items()}
-    network = rebuild_encoder(encoder.spec, encoder.preprocessing, state)
+    network = encoder_from_graph(encoder.graph, encoder.spec, encoder.preprocessing)
     blocks = _choose_blocks(options.blocks, network.block_count, device)
     tuner = EncoderTuner(
-        lesson.plan, network, lesson.pixels, lesson.base_pixels, blocks, device, seed
+        lesson.plan, network, lesson.pixels, lesson.base_pixels, blocks, device, seed, options.batch
     )
 
     def fit(members: Integers, member_labels: Integers) -> tuple[Head, Floats]:

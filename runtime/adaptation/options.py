@@ -1,47 +1,55 @@
-"""What `adapt` can be told."""
+"""What `adapt` can be told; cheap to import."""
 
-from __future__ import annotations
-
-import os
 from dataclasses import dataclass
+from typing import Annotated
 
-from ...toolkit.choices import (
-    MAX_SIZE,
-    MIN_SIZE,
-    Mode,
-    RecipeName,
-    require_choice,
-    require_range,
-)
+from ...toolkit.choices import Help, Mode, RecipeName, check_fields
 from ...toolkit.devices import require_device_name
 from ...toolkit.errors import UsageError
+from ...toolkit.options import Device, Place, Seed, Size
 
 
 @dataclass(frozen=True, kw_only=True)
 class AdaptOptions:
     """Each field is the option of `fewsight adapt` with the same name; `start` is `--from`."""
 
-    encoder: str | os.PathLike[str] | None = None
-    start: str | os.PathLike[str] | None = None
-    size: int | None = None
-    mode: Mode = "head"
-    blocks: int | None = None
-    unknown: str | os.PathLike[str] | None = None
-    base: str | os.PathLike[str] | None = None
-    recipe: RecipeName = "default"
-    seed: int = 0
-    device: str = "auto"
+    encoder: Annotated[
+        Place | None,
+        Help(
+            "dinov2-small (the default), resnet18, a timm name or a weights folder.", metavar="NAME"
+        ),
+    ] = None
+    start: Annotated[
+        Place | None, Help("A model that `fewsight train` made.", flag="--from", metavar="STAGE1")
+    ] = None
+    size: Size = None
+    mode: Annotated[
+        Mode, Help("instant is a closed form; head trains it; full tunes the encoder too.")
+    ] = "head"
+    blocks: Annotated[
+        int | None,
+        Help("How many last blocks full tunes.  [default: 3 on a CPU, all on a GPU]", (1, 1000)),
+    ] = None
+    batch: Annotated[
+        int | None,
+        Help("Pictures a step of full; fewer need less memory.  [default: 16]", (2, 4096)),
+    ] = None
+    unknown: Annotated[
+        Place | None, Help("Pictures of other things, to calibrate with.", metavar="FOLDER")
+    ] = None
+    base: Annotated[
+        Place | None, Help("Many other classes to train against: OAL-OFL.", metavar="FOLDER")
+    ] = None
+    recipe: Annotated[RecipeName, Help("paper trains as the paper's Table 7.")] = "default"
+    seed: Seed = 0
+    device: Device = "auto"
 
     def __post_init__(self) -> None:
-        require_choice("--mode", self.mode, Mode)
-        require_choice("--recipe", self.recipe, RecipeName)
-        require_range("--size", self.size, MIN_SIZE, MAX_SIZE)
-        require_range("--blocks", self.blocks, 1, 1000)
-        require_range("--seed", self.seed, 0, 2**32 - 1)
+        check_fields(self)
         require_device_name(self.device)
         if self.start is not None and self.encoder is not None:
             raise UsageError("Give --from or --encoder, not both.")
         if self.mode == "instant" and (self.base is not None or self.recipe != "default"):
             raise UsageError("--base and --recipe are for training; use --mode head or full.")
-        if self.blocks is not None and self.mode != "full":
-            raise UsageError("--blocks says how much of the encoder to tune; add --mode full.")
+        if (self.blocks or self.batch) and self.mode != "full":
+            raise UsageError("--blocks and --batch are for tuning the encoder; add --mode full.")

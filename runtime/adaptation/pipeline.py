@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from ...export.pretrained import ExportedEncoder, pretrained_graph, trained_graph
+from ...export.subject import Subject
 from ...toolkit.arrays import Arrays, Floats
 from ...toolkit.choices import DEFAULT_ENCODER
 from ...toolkit.data.splits import Split
-from ...toolkit.devices import choose_device, describe_device, repeatable
+from ...toolkit.devices import choose_device, describe_device, naming_memory, repeatable
 from ...toolkit.model.example_archive import pack_examples
 from ...toolkit.model.head import Head, class_means
 from ...toolkit.model.manifest import (
@@ -67,7 +68,7 @@ def adapt(
     learnt, adaptation = _learn(encoder, start, taught, base, options)
     calibrated = _calibrate(learnt, taught, options.seed)
     model = _store(folder, encoder, start, taught, learnt, calibrated, adaptation)
-    engine = open_engine(model, calibrated.head)
+    engine = open_engine(Subject.of(model))
     return AdaptReport.of(model, str(engine), taught.unreadable)
 
 
@@ -103,7 +104,7 @@ def _learn(
     if device is None:
         learnt = learn_instant(lesson)
     else:
-        with repeatable():
+        with repeatable(), naming_memory("--batch or --blocks"):
             if mode == "head":
                 learnt = learn_head(lesson, device, options.seed)
             else:

@@ -5,9 +5,12 @@ import torch
 
 from fewsight.export import cpu_int8, pretrained
 from fewsight.export.backends.onnx_runtime import CpuBackend
-from fewsight.export.graph_weights import read_weights, replace_weights
+from fewsight.export.graph_weights import read_weights, replace_weights, structure_digest
+from fewsight.export.half import to_half
 from fewsight.export.parity import relative_error, require_parity
 from fewsight.export.pretrained import pretrained_graph
+from fewsight.export.simplify import simplified
+from fewsight.export.symmetric_int8 import quantize_symmetrically
 from fewsight.toolkit.encoders.loading import load_encoder
 from fewsight.toolkit.errors import FewsightError
 
@@ -48,18 +51,48 @@ def test_an_encoder_is_exported_once(name, monkeypatch):
     assert pretrained_graph(name, None) == first
 
 
-def test_each_int8_variant_is_close_to_fp32_but_not_equal(name, tmp_path):
+@pytest.mark.parametrize(
+    ("derive", "least", "most"),
+    [
+        (lambda path: simplified(path.read_bytes()).SerializeToString(), 0, 1e-5),
+        (lambda path: to_half(path.read_bytes()), 1e-5, 0.01),
+        (lambda path: quantize_symmetrically(path.read_bytes(), PIXELS), 1e-4, 0.1),
+    ],
+    ids=["simplified", "fp16", "symmetric"],
+)
+def test_derived_graphs_are_as_close_to_fp32_as_their_precision(
+    name, tmp_path, derive, least, most
+):
     (path := tmp_path / "graph.onnx").write_bytes(pretrained_graph(name, None).graph)
-    exact = CpuBackend(path).embed(PIXELS)
 
-    errors = [
-        relative_error(exact, CpuBackend(cpu_int8.quantize(path, variant, PIXELS)).embed(PIXELS))
-        for variant in cpu_int8.variants(path)
-    ]
+    found = CpuBackend(derive(path), literally=True).embed(PIXELS)
 
-    # The quickest variant may overflow on a processor without VNNI; the other must not.
-    assert min(errors) > 1e-5
-    assert errors[-1] < 0.1
+    assert least <= relative_error(CpuBackend(path).embed(PIXELS), found) < most
+
+
+@pytest.mark.parametrize(
+    ("kind", "derive"),
+    [
+        ("convolutional", lambda path: cpu_int8.quantize_statically(path, PIXELS, seven_bits=True)),
+        ("transformer", lambda path: cpu_int8.quantize_products(path, False, any_batch=False)),
+        ("transformer", lambda path: cpu_int8.quantize_products(path, True, any_batch=False)),
+    ],
+)
+def test_cpu_int8_is_close_to_fp32_but_not_equal(kind, derive, tmp_path, request):
+    graph = pretrained_graph(str(request.getfixturevalue(kind)), None).graph
+    (path := tmp_path / "graph.onnx").write_bytes(graph)
+
+    error = relative_error(CpuBackend(path).embed(PIXELS), CpuBackend(derive(path)).embed(PIXELS))
+
+    assert 1e-5 < error < 0.1
+
+
+def test_tuning_leaves_the_structure_that_a_refit_relies_on(name):
+    graph = pretrained_graph(name, None).graph
+    equal = replace_weights(graph, {key: np.ones_like(v) for key, v in read_weights(graph).items()})
+
+    assert structure_digest(to_half(equal)) == structure_digest(to_half(graph))
+    assert structure_digest(equal) == structure_digest(graph) != structure_digest(to_half(graph))
 
 
 @pytest.mark.parametrize("wrong", [1.02, np.nan])

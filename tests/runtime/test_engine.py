@@ -1,6 +1,7 @@
 import pytest
 
 from fewsight.export import parity
+from fewsight.export.subject import Subject
 from fewsight.runtime import engine
 from fewsight.runtime.engine import open_engine
 from fewsight.toolkit.errors import FewsightError
@@ -14,32 +15,37 @@ def empty_cache(model, tmp_path, monkeypatch):
 
 
 def opened(folder, precision="auto"):
-    stored = StoredModel.open(folder)
-    return open_engine(stored, stored.head(), precision)
+    return open_engine(Subject.of(StoredModel.open(folder)), "cpu", precision)
+
+
+def time_int8(monkeypatch, speed_up):
+    """FP32 is timed first."""
+    times = iter([1.0, 1 / speed_up, 1 / speed_up])
+    monkeypatch.setattr(engine, "_seconds", lambda *_: next(times))
 
 
 @pytest.mark.parametrize(("speed_up", "expected"), [(2.0, "int8"), (1.0, "fp32")])
 def test_auto_takes_int8_only_if_it_is_faster(model, monkeypatch, speed_up, expected):
-    monkeypatch.setattr(engine, "_speed_ratio", lambda *_: speed_up)
+    time_int8(monkeypatch, speed_up)
 
     assert opened(model).precision == expected
 
 
 def test_int8_that_disagrees_is_left_by_auto_and_refused_by_name(model, monkeypatch):
-    monkeypatch.setattr(engine, "_speed_ratio", lambda *_: 2.0)
-    monkeypatch.setattr(parity, "SCORE_TOLERANCE", 1e-9)
+    time_int8(monkeypatch, 2.0)
+    monkeypatch.setattr(parity, "SCORE_TOLERANCE", 1e-4)
 
     assert opened(model).precision == "fp32"
-    with pytest.raises(FewsightError, match="INT8 disagrees"):
+    with pytest.raises(FewsightError, match="in int8"):
         opened(model, "int8")
 
 
 def test_a_damaged_cache_is_rebuilt(model):
-    graph = opened(model, "int8").graph
+    graph = opened(model, "int8").file
     sound = graph.read_bytes()
     graph.write_bytes(sound[:100])
 
-    assert opened(model, "int8").graph.read_bytes() == sound
+    assert opened(model, "int8").file.read_bytes() == sound
 
 
 def test_a_cache_that_cannot_be_written_means_fp32(model, tmp_path, caplog):

@@ -1,5 +1,6 @@
 """What a test may lack on a developer's machine."""
 
+import importlib
 import os
 from pathlib import Path
 
@@ -18,3 +19,10 @@ def data_folder():
     if not folder or not Path(folder).is_dir():
         lacking("FEWSIGHT_TEST_DATA does not name the folder of real pictures and clips")
     return Path(folder).resolve()
+
+
+def module(name):
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        lacking(f"{name} is not installed; it exists for x86-64 Linux")

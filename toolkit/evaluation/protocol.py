@@ -14,7 +14,7 @@ from ..data.datasets import Dataset, open_dataset, require_apart
 from ..data.episodes import EpisodeSampler
 from ..data.picture_bank import at_size
 from ..data.splits import Split
-from ..devices import repeatable
+from ..devices import naming_memory, repeatable
 from ..errors import FewsightError
 from ..methods import baseline
 from ..methods.answers import Answers
@@ -77,7 +77,7 @@ def measure(model: Place, data: Path, options: EpisodeOptions) -> dict[str, list
     sources = [split and split.fingerprint for split in vars(classes).values()]
     key = [version("fewsight"), checkpoint.identity, sources, repr(asdict(options)), team.size]
     task_log = TaskLog([*key, team.rank])
-    with repeatable():
+    with repeatable(), naming_memory("--ways or --shots"):
         runner = Runner(checkpoint.encoder, team, options.mixed_precision)
         mine = _Examination(checkpoint, classes, runner, options).outcomes(task_log)
     everyone = sorted((o for part in team.gather(mine) for o in part), key=lambda o: o.number)

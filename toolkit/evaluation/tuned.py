@@ -15,7 +15,7 @@ from ..data.splits import Split
 from ..errors import FewsightError
 from ..methods.answers import Answers
 from ..methods.classifier import LinearClassifier, OpenSetClassifier
-from ..methods.ofl import BaseSet, Embed, Recipe, paper_recipe, transfer
+from ..methods.ofl import BaseSet, Fetch, Recipe, Tuned, paper_recipe, transfer
 from ..model.head import Head
 from ..model.starting_point import StartingPoint
 from ..options import EpisodeOptions
@@ -77,14 +77,14 @@ class StageTwo:
         kind = LinearClassifier if options.classifier == "linear" else OpenSetClassifier
         head = self._first_head(task, np.random.default_rng(seed))
         classifier = kind(head).to(self._runner.team.device)
-        support = self._embedder(task.known, generator)
+        support = self._fetcher(task.known, generator)
         steps = transfer(
             classifier,
             lambda batch: support(torch.tensor(task.episode.support)[batch]),
             torch.tensor(task.episode.support_labels),
             self._recipe(),
             generator,
-            list(encoder.parameters()) if self._is_full else [],
+            Tuned(self._runner, list(encoder.parameters())) if self._is_full else None,
             self._base_set(kind(head).to(self._runner.team.device), generator),
         )
         curve, stride = [], -(-options.steps // CURVE_POINTS)
@@ -119,15 +119,15 @@ class StageTwo:
         prototypes = rows[:-1] if self._options.init == "random" else head.prototypes
         return replace(head, prototypes=prototypes, open_prototype=rows[-1], a=1.0, b=0.0)
 
-    def _embedder(self, pool: Pool, generator: torch.Generator) -> Embed:
-        def through_encoder(indices: Tensor) -> Tensor:
+    def _fetcher(self, pool: Pool, generator: torch.Generator) -> Fetch:
+        @torch.no_grad()
+        def from_pixels(indices: Tensor) -> Tensor:
             pixels = pool.feed(indices.numpy())
             views = self._augment(pixels, generator) if self._options.augment else pixels
-            with torch.set_grad_enabled(self._is_full):
-                return self._runner(views)
+            return views if self._is_full else self._runner(views)
 
         if self._is_full or self._options.augment:
-            return through_encoder
+            return from_pixels
         return lambda indices: self._cached(pool, indices.numpy())
 
     def _base_set(self, untuned: OpenSetClassifier, generator: torch.Generator) -> BaseSet | None:
@@ -138,8 +138,8 @@ class StageTwo:
             logits: Tensor = untuned(self._cached(base, indices.numpy()))
             return logits.detach()
 
-        embed = self._embedder(base, generator)
-        return BaseSet(len(base.split), embed, teacher if self._options.regularise else None)
+        fetch = self._fetcher(base, generator)
+        return BaseSet(len(base.split), fetch, teacher if self._options.regularise else None)
 
     def _cached(self, pool: Pool, indices: Integers) -> Tensor:
         return torch.tensor(pool.embeddings()[indices], device=self._runner.team.device)

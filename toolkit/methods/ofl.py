@@ -12,10 +12,12 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from ..replay import Replay
 from .classifier import OpenSetClassifier
 from .losses import closed_loss, divergence, masked_loss, open_loss
 
-Embed = Callable[[Tensor], Tensor]  # indices of S pictures in, S x D embeddings out
+# Indices of pictures in; out, what enters the tuned part: embeddings, if that is the head alone.
+Fetch = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True)
@@ -55,8 +57,16 @@ class BaseSet:
     """Pictures of other classes. A step draws as many of them as it has support pictures."""
 
     count: int
-    embed: Embed
-    teacher: Embed | None = None  # the untuned model's logits, for the regulariser of Table 2
+    fetch: Fetch
+    teacher: Fetch | None = None  # the untuned model's logits, for the regulariser of Table 2
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """The part of an encoder that learns. To be replayed, it must draw no random numbers."""
+
+    embed: Callable[[Tensor], Tensor]
+    parameters: Sequence[nn.Parameter]
 
 
 def base_loss(logits: Tensor, labels: Tensor, base_logits: Tensor) -> Tensor:
@@ -78,41 +88,50 @@ def lite_loss(logits: Tensor, labels: Tensor, pseudo_open: int | Tensor) -> Tens
 
 def transfer(
     classifier: OpenSetClassifier,
-    embed: Embed,
+    fetch: Fetch,
     labels: Tensor,
     recipe: Recipe,
     generator: torch.Generator,
-    encoder_parameters: Sequence[nn.Parameter] = (),
+    encoder: Tuned | None = None,
     base: BaseSet | None = None,
 ) -> Iterator[Tensor]:
     """Run Stage 2 in place, yielding each step's loss. `labels` are 0 to N-1, on the CPU."""
-    optimizers = _optimizers(classifier, encoder_parameters, recipe)
-    device = classifier.prototypes.device
-    # Every class counts the same, however many pictures it has.
-    weights = 1 / torch.bincount(labels)[labels]
-    for batch in _batches(len(labels), recipe, generator):
-        logits, targets = classifier(embed(batch)), labels[batch].to(device)
-        if base is not None:
-            drawn = torch.randint(base.count, batch.shape, generator=generator)
-            base_logits = classifier(base.embed(drawn))
-            loss = base_loss(logits, targets, base_logits)
-            if base.teacher is not None:
-                loss = loss + divergence(base_logits, base.teacher(drawn))
-        elif recipe.pseudo_open == "each":
-            shares = weights[batch].to(device)
-            loss = closed_loss(logits, targets, shares) + masked_loss(logits, targets, shares)
-        elif recipe.pseudo_open == "one":
-            present = labels[batch].unique()
-            chosen = present[torch.randint(len(present), (), generator=generator)]
-            loss = lite_loss(logits, targets, int(chosen))
-        else:
-            loss = closed_loss(logits, targets)
+    optimizers = _optimizers(classifier, encoder.parameters if encoder else (), recipe)
+
+    def step(inputs: Tensor, targets: Tensor, shares: Tensor, extra: Tensor) -> Tensor:
+        """`extra` is the pseudo-open class, or with a regulariser the teacher's logits."""
         for optimizer in optimizers:
             optimizer.zero_grad()
+        logits = classifier(encoder.embed(inputs) if encoder else inputs)
+        if base is not None:
+            logits, base_logits = logits.chunk(2)
+            loss = base_loss(logits, targets, base_logits)
+            loss = loss + divergence(base_logits, extra) if base.teacher else loss
+        elif recipe.pseudo_open == "each":
+            loss = closed_loss(logits, targets, shares) + masked_loss(logits, targets, shares)
+        elif recipe.pseudo_open == "one":
+            loss = lite_loss(logits, targets, extra)
+        else:
+            loss = closed_loss(logits, targets)
         loss.backward()
         for optimizer in optimizers:
             optimizer.step()
-        yield loss.detach()
+        detached: Tensor = loss.detach()
+        return detached
+
+    replay = Replay(step, classifier.prototypes.device)
+    # Every class counts the same, however many pictures it has.
+    weights = 1 / torch.bincount(labels)[labels]
+    for batch in _batches(len(labels), recipe, generator):
+        inputs, extra = fetch(batch), torch.tensor(0)
+        if base is not None:
+            drawn = torch.randint(base.count, batch.shape, generator=generator)
+            inputs = torch.cat([inputs, base.fetch(drawn)])
+            extra = base.teacher(drawn) if base.teacher else extra
+        elif recipe.pseudo_open == "one":
+            present = labels[batch].unique()
+            extra = present[torch.randint(len(present), (), generator=generator)]
+        yield replay(inputs, labels[batch], weights[batch], extra)
 
 
 def _batches(count: int, recipe: Recipe, generator: torch.Generator) -> Iterator[Tensor]:
@@ -139,7 +158,10 @@ def _optimizers(
         groups.append({"params": [classifier.open_prototype], "lr": recipe.open_rate})
     optimizers: list[torch.optim.Optimizer] = []
     if encoder_parameters and recipe.encoder_optimizer == "adam":
-        optimizers.append(torch.optim.Adam(encoder_parameters, lr=recipe.encoder_rate))
+        on_gpu = classifier.prototypes.is_cuda
+        optimizers.append(
+            torch.optim.Adam(encoder_parameters, lr=recipe.encoder_rate, capturable=on_gpu)
+        )
     elif encoder_parameters:
         groups.append({"params": list(encoder_parameters), "lr": recipe.encoder_rate})
     sgd = torch.optim.SGD(groups, momentum=recipe.momentum, weight_decay=recipe.weight_decay)

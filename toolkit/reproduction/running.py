@@ -108,10 +108,12 @@ class _Study:
         return chosen | row.switches
 
     def _model(self, kind: str, shots: int) -> Path:
+        kind = self._schedule.pretrained if kind == "encoder" else kind
         name = kind if kind in PRETRAINED else f"{kind}-{shots}-shot"
         if name in self._models:
             return self._models[name]
         schedule, path = self._schedule, self._folder / name
+        chosen: dict[str, Any]
         if kind in PRETRAINED:
             log.info("Pretraining %s.", path)
             chosen = {"encoder": schedule.encoder, "epochs": schedule.epochs} | PRETRAINED[kind]

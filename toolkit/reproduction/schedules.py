@@ -16,6 +16,7 @@ class Schedule:
     steps: int
     tasks: int
     tuned_tasks: int
+    pretrained: str = "encoder"  # which of `tables.PRETRAINED` Stage 1 starts from
     stage_one: dict[str, Any] = field(default_factory=dict)
     stage_two: dict[str, dict[str, Any]] = field(default_factory=dict)  # by method
 
@@ -23,5 +24,5 @@ class Schedule:
 SCHEDULES = {
     "paper": Schedule("resnet12", 500, 20_000, 300, 600, 600),
     # For two CPU cores and pictures of 32 pixels; chosen on CIFAR-FS's validation classes.
-    "short": Schedule("conv4", 15, 1_500, 100, 600, 50),
+    "short": Schedule("conv4", 15, 1_500, 100, 600, 50, "baseline"),
 }

@@ -110,7 +110,8 @@ TABLES = {
     ]),
     6: Table("Where the classifier starts", [
         Row("Lite, all random", (40.34, 35.29, 50.90, 27.19), None, "ofl-lite", switches=_RANDOM),
-        Row("Lite, random open", (57.72, 68.13, 78.43, 79.36), None, "ofl-lite", "oal", _RANDOM_OPEN),
+        Row("Lite, random open", (57.72, 68.13, 78.43, 79.36), None,
+            "ofl-lite", switches=_RANDOM_OPEN),
         _LITE,
         Row("OFL, all random", (63.03, 67.52, 79.97, 75.95), None, "ofl", switches=_RANDOM),
         Row("OFL, random open", (69.02, 70.87, 85.32, 78.50), None, "ofl", switches=_RANDOM_OPEN),

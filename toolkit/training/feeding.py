@@ -31,7 +31,7 @@ class Runner:
         self._precision = mixed_precision(team.device, mixed)
         if team.device.type == "cpu":
             keep_freed_memory()
-        encoder.to(team.device, memory_format=torch.channels_last)
+        encoder.to(team.device).to(memory_format=torch.channels_last)
 
     def __call__(self, pixels: Tensor) -> Tensor:
         with self._precision():

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..data.splits import Split
-from ..devices import describe_device, repeatable
+from ..devices import describe_device, naming_memory, repeatable
 from ..files import digest
 from ..model.starting_point import StartingPoint
 from ..model.storage import ModelWriter, writing
@@ -64,7 +64,7 @@ def train_into(
             log.info("%s already holds the result of these settings.", folder)
             return TrainingReport(path=folder, **earlier.training.validation)
         team.from_leader(journal.require_same_settings)
-        with repeatable():
+        with repeatable(), naming_memory("--batch" if "batch" in settings else "--queries"):
             trained = work(journal)
         if writer:
             _store(writer, trained, settings, team)

@@ -16,7 +16,7 @@ START = StartingPoint(4.0, np.ones(4, np.float32)).head(POINTS[:6].numpy(), LABE
 def tuned(recipe, base=None):
     classifier = OpenSetClassifier(START)
     losses = list(
-        transfer(classifier, POINTS.__getitem__, LABELS, recipe, torch.Generator(), (), base)
+        transfer(classifier, POINTS.__getitem__, LABELS, recipe, torch.Generator(), None, base)
     )
     return classifier.to_head(), losses
 

@@ -1,0 +1,149 @@
+"""A model as one file for other programs, written only if it agrees with Torch."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from ..toolkit.arrays import Arrays, Floats, Pixels
+from ..toolkit.data.folders import find_files
+from ..toolkit.data.picture_bank import at_size
+from ..toolkit.data.splits import Split
+from ..toolkit.errors import FewsightError, UsageError
+from ..toolkit.files import write_atomically
+from ..toolkit.model.manifest import Manifest
+from ..toolkit.model.storage import StoredModel, open_either
+from . import variants
+from .backends.backend import INPUT, OUTPUT
+from .backends.onnx_runtime import CpuBackend
+from .head_graph import PROBABILITIES, UNKNOWN_SCORE, append_head
+from .options import ExportOptions, ExportReport
+from .parity import relative_error, require_parity
+from .plan_cache import TensorRt
+from .subject import Subject
+
+_PLAN_SUFFIXES = (".plan", ".engine", ".trt")
+_CALIBRATION_PICTURES = 64
+_HEAD_TOLERANCE = 0.02  # of the score spread, or of a probability
+
+
+def write_standalone(folder: Path, output: Path, options: ExportOptions) -> ExportReport:
+    model = open_either(folder)
+    if options.with_head and not isinstance(model, StoredModel):
+        raise UsageError(f"--with-head needs an adapted model, and {folder} has no classes yet.")
+    if output.is_dir() or not output.parent.is_dir():
+        raise FewsightError(f"Cannot write {output}: give a file's name in a folder that exists.")
+    subject = with_pictures(Subject.of(model), options)
+    is_plan = options.format == "tensorrt" or (
+        options.format == "auto" and output.suffix.lower() in _PLAN_SUFFIXES
+    )
+    tensorrt = TensorRt(subject) if is_plan else None
+    variant = _variant(subject, options, is_plan)
+    metadata = _metadata(subject, variant, options)
+    data = _graph(subject, variant, options, metadata)
+    if tensorrt:
+        data = tensorrt.builder.build(data, refittable=False)
+    runner = tensorrt.execute(data) if tensorrt else CpuBackend(data, literally=True)
+    errors = _check(subject, runner.outputs(subject.pixels), variant)
+    if tensorrt:  # A plan has no room for it, and a prefix would make it unreadable to other tools.
+        write_atomically(output.with_name(output.name + ".json"), json.dumps(metadata).encode())
+    write_atomically(output, data)
+    return ExportReport(
+        path=output,
+        format="tensorrt" if tensorrt else "onnx",
+        precision=variant,
+        size=len(data),
+        embedding_error=errors[0],
+        score_error=errors[1],
+    )
+
+
+def with_pictures(subject: Subject, options: ExportOptions) -> Subject:
+    if options.pictures is None:
+        return subject
+    if options.precision != "int8":
+        raise UsageError("--pictures calibrates INT8; add --precision int8.")
+    return replace(subject, calibration=_read_sample(Path(options.pictures), subject))
+
+
+def _read_sample(folder: Path, subject: Subject) -> Pixels:
+    if not (paths := list(find_files(folder)) if folder.is_dir() else []):
+        raise FewsightError(f"--pictures needs a folder with pictures, and {folder} is none.")
+    sample = Split.of_files({"any": paths[:: len(paths) // (_CALIBRATION_PICTURES + 1) + 1]})
+    sized = at_size(sample, subject.manifest.preprocessing)
+    return sized.pixels(np.arange(len(sized)))
+
+
+def _variant(subject: Subject, options: ExportOptions, is_plan: bool) -> str:
+    if options.precision != "int8":
+        return variants.FP16 if options.precision == "fp16" else variants.FP32
+    # One range for a whole tensor is too coarse for a transformer.
+    return (
+        variants.SYMMETRIC if is_plan or variants.is_convolutional(subject) else variants.BLOCKWISE
+    )
+
+
+def _metadata(subject: Subject, variant: str, options: ExportOptions) -> dict[str, Any]:
+    manifest = subject.manifest
+    described: dict[str, Any] = {
+        "preprocessing": {
+            "input": INPUT,
+            "layout": "batch, height, width, RGB",
+            "type": "float32" if options.float_input else "uint8",
+            "range": [0, 255],
+            "size": manifest.preprocessing.size,
+            "resize": "stretch the whole upright picture to the square, with antialiasing",
+            "in_graph": manifest.preprocessing.model_dump(include={"mean", "deviation"}),
+        },
+        "encoder": {"name": manifest.encoder.name, "precision": variant},
+    }
+    if options.with_head and isinstance(manifest, Manifest):
+        described["model"] = manifest.id
+        described["labels"] = [entry.name for entry in manifest.classes]
+        described["class_ids"] = [entry.id for entry in manifest.classes]
+    return described
+
+
+def _graph(
+    subject: Subject, variant: str, options: ExportOptions, metadata: dict[str, Any]
+) -> bytes:
+    model = onnx.load_from_string(variants.derive(subject, variant, any_batch=True))
+    if options.with_head:
+        append_head(model, subject.head)
+    if options.float_input:
+        model.graph.input[0].type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
+    return bytes(model.SerializeToString())
+
+
+def _check(subject: Subject, outputs: Arrays, variant: str) -> tuple[float, float]:
+    """The errors of the embeddings and of the unknown scores."""
+    from_torch, embeddings = _torch_embeddings(subject), outputs[OUTPUT]
+    found = replace(subject, reference=from_torch).judge(embeddings)
+    if variant == variants.FP32:
+        require_parity(from_torch, embeddings)
+    elif not found.holds:
+        raise FewsightError(
+            f"In {variant} the model disagrees with Torch: {found}.\n"
+            "Nothing was written; use a higher --precision."
+        )
+    if UNKNOWN_SCORE in outputs:
+        scores = subject.head.score(embeddings)
+        moved = np.abs(outputs[UNKNOWN_SCORE][:, 0] - scores.unknown_score) / subject.score_spread
+        shifted = np.abs(outputs[PROBABILITIES] - scores.probabilities)
+        if not np.maximum(moved.max(), shifted.max()) <= _HEAD_TOLERANCE:
+            raise FewsightError("The exported head disagrees with the model's; please report this.")
+    return relative_error(from_torch, embeddings), found.score_error
+
+
+def _torch_embeddings(subject: Subject) -> Floats:
+    import torch
+
+    with torch.no_grad():
+        embeddings: Floats = subject.encoder()(torch.tensor(subject.pixels)).numpy()
+    return embeddings
