@@ -6,7 +6,6 @@ Each command imports what it needs when it runs, so that `--help` stays quick.
 import logging
 import os
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -15,12 +14,13 @@ from typer import Argument, Option
 
 from . import runtime, toolkit
 from .export import ExportOptions, export_model
-from .runtime import AdaptOptions, Result
+from .runtime import AdaptOptions
+from .runtime.stream.options import CaptureOptions, RunOptions
 from .toolkit.choices import EngineName, Precision
 from .toolkit.errors import FewsightError, UsageError
 from .toolkit.option_flags import offering
 from .toolkit.options import ReproduceOptions
-from .toolkit.progress import is_spokesman, log, track
+from .toolkit.progress import is_spokesman, log
 from .toolkit.text import printable
 
 app = typer.Typer(
@@ -94,38 +94,64 @@ def adapt(
     raise typer.Exit(bool(report.unreadable))
 
 
-@app.command(epilog=example("run shop photos/ clip.mp4", "run shop 'in/**/*.jpg' --json"))
+@app.command(
+    epilog=example(
+        "run shop photos/ clip.mp4",
+        "run shop 'in/**/*.jpg' --json",
+        "run shop 0 --events --mqtt mqtt://broker",
+    )
+)
+@offering(RunOptions)
 def run(
     model: Model,
     sources: Annotated[
-        list[str], Argument(metavar="SOURCE...", help="Pictures, folders, globs and video files.")
+        list[str],
+        Argument(metavar="SOURCE...", help="Pictures, folders, globs, clips, or a camera."),
     ],
-    as_json: Json = False,
+    options: RunOptions,
+) -> None:
+    """Recognise pictures, every frame of clips, or the things that pass a camera.
+
+    A camera is a number, /dev/video*, rtsp://, http://, csi://0 or a GStreamer pipeline.
+    """
+    from .runtime.stream import running
+
+    raise typer.Exit(not running.run(model, sources, options))
+
+
+@app.command(
+    epilog=example(
+        "capture 0 -o examples/apple",
+        "capture belt.mp4 -o examples/pear --objects --start 3 --end 4",
+    )
+)
+@offering(CaptureOptions)
+def capture(
+    source: Annotated[str, Argument(metavar="SOURCE", help="Any source of run.")],
+    output: Output,
+    options: CaptureOptions,
+) -> None:
+    """Save sharp, varied examples, cropped as run will crop them."""
+    from .runtime.stream import capturing
+    from .runtime.stream.running import until_signalled
+
+    with until_signalled() as stop:
+        saved = capturing.capture(source, output, options, stop)
+    show("\n".join(printable(str(path)) for path in saved))
+
+
+@app.command(epilog=example("update shop incoming/shop"))
+def update(
+    model: Model,
+    new: Annotated[Path, Argument(metavar="NEW", help="A model that was adapted elsewhere.")],
     engine: EngineOption = "auto",
     precision: PrecisionOption = "auto",
 ) -> None:
-    """Recognise pictures and every frame of clips."""
-    import json
+    """Verify a new model, prepare its engine, and swap it in."""
+    from .runtime import updating
 
-    from .runtime import Recognizer
-    from .runtime.display import result_lines
-
-    recognizer = Recognizer.load(model, engine=engine, precision=precision)
-    log.info("Engine: %s.", recognizer.engine)
-    failed = False
-
-    def results() -> Iterator[Result]:
-        nonlocal failed
-        stream = recognizer.stream(*sources)
-        # On a terminal the rows themselves show progress.
-        for result in stream if sys.stdout.isatty() else track(stream, "Recognising"):
-            failed |= result.status == "error"
-            yield result
-
-    rows = (json.dumps(result.to_dict()) for result in results())
-    for line in rows if as_json else result_lines(results(), recognizer.labels):
-        print(line, flush=True)
-    raise typer.Exit(failed)
+    loaded = updating.update(model, new, engine, precision)
+    show(f"{printable(str(model))} is now {loaded.id} ({loaded.engine}).")
 
 
 @app.command(epilog=example("evaluate shop test/"))
@@ -142,10 +168,12 @@ def evaluate(
     """
     from dataclasses import asdict
 
-    from .runtime import Recognizer, evaluation
+    from .runtime import evaluation
     from .runtime.display import evaluation_summary
+    from .runtime.loaded import LoadedModel
+    from .toolkit.model.storage import StoredModel
 
-    found = evaluation.evaluate(Recognizer.load(model, engine=engine, precision=precision), folder)
+    found = evaluation.evaluate(LoadedModel.of(StoredModel.open(model), engine, precision), folder)
     show(asdict(found) if as_json else evaluation_summary(found))
     raise typer.Exit(bool(found.unreadable))
 

@@ -133,7 +133,7 @@ def time_stage_two(device: torch.device, steps: int) -> None:
     (fast, slow), (our_share, their_share) = np.median(times, axis=0), np.mean(accuracies, axis=0)
     print(f"\n{steps} steps of OFL-Lite on ResNet-12: {fast:.2f} s, a plain FP32 loop {slow:.2f} s")
     print(
-        f"{slow / fast:.2f} times as fast; {our_share:.1%} and {their_share:.1%} of drawn queries right"
+        f"{slow / fast:.2f} times as fast; right answers: {our_share:.1%} and {their_share:.1%}"
     )
 
 

@@ -11,11 +11,11 @@ from onnx import TensorProto, helper, numpy_helper
 from ..toolkit.model.head import Head
 from .backends.backend import OUTPUT
 
-PROBABILITIES, UNKNOWN_SCORE = "probabilities", "unknown_score"
+PROBABILITIES, UNKNOWN_SCORE, EMPTY_SCORE = "probabilities", "unknown_score", "empty_score"
 
 
 def append_head(model: onnx.ModelProto, head: Head) -> None:
-    """Add two FP32 outputs: B x N class probabilities, and B x 1 unknown scores."""
+    """Add FP32 outputs: B x N class probabilities, B x 1 unknown scores, and any empty scores."""
     graph = model.graph
 
     def constant(values: Any, kind: type[np.generic] = np.float32) -> str:
@@ -59,7 +59,12 @@ def append_head(model: onnx.ModelProto, head: Head) -> None:
         across,
         name=PROBABILITIES,
     )
-    for name, width in ((PROBABILITIES, count), (UNKNOWN_SCORE, 1)):
+    widths = {PROBABILITIES: count, UNKNOWN_SCORE: 1}
+    if head.empty:
+        cosines = op("MatMul", unit(OUTPUT), constant(head.empty.points.T))
+        op("Sub", op("ReduceMax", cosines, across), constant(head.empty.floor), name=EMPTY_SCORE)
+        widths[EMPTY_SCORE] = 1
+    for name, width in widths.items():
         graph.output.append(
             helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", width])
         )

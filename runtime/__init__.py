@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from ..toolkit.errors import FewsightError
 from .adaptation.options import AdaptOptions
-from .results import Candidate, Result
+from .results import Candidate, Cleared, Result, SourceChange
 
 if TYPE_CHECKING:
     from .adaptation.pipeline import adapt
@@ -16,9 +16,11 @@ __all__ = [
     "AdaptOptions",
     "AdaptReport",
     "Candidate",
+    "Cleared",
     "FewsightError",
     "Recognizer",
     "Result",
+    "SourceChange",
     "adapt",
 ]
 

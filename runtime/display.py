@@ -1,58 +1,13 @@
-"""Results as text for people."""
+"""Models, and what adapting and evaluating found, as text for people."""
 
 from __future__ import annotations
-
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
-from statistics import fmean
 
 from ..toolkit.model.manifest import OperatingPoint
 from ..toolkit.model.storage import StoredModel, TrainedModel
 from ..toolkit.model.trained import TrainedManifest, Training
-from ..toolkit.text import percent, printable, table
+from ..toolkit.text import percent, table
 from .adaptation.report import AdaptReport
 from .evaluation import Evaluation
-from .results import Result
-
-
-def result_lines(results: Iterable[Result], labels: Sequence[str]) -> Iterator[str]:
-    """A row for each picture, and for each stretch of a clip that gets one answer."""
-    width = max(len("nearest"), *(len(printable(label)) for label in labels))
-
-    def row(answer: str, confidence: str, score: str, nearest: str, source: str) -> str:
-        return f"{answer:{width}}  {confidence:>10}  {score:>13}  {nearest:{width}}  {source}"
-
-    yield row("answer", "confidence", "unknown score", "nearest", "source")
-    tally: Counter[str] = Counter()
-    for stretch in _stretches(results):
-        first, last = stretch[0], stretch[-1]
-        tally[first.status] += len(stretch)
-        source = printable(first.source or "")
-        if first.status == "error":
-            yield row("error", "", "", "", f"{source}: {first.error}")
-            continue
-        if first.frame is not None:
-            source += f"  {first.time:.1f}-{last.time:.1f} s, {len(stretch)} frame(s)"
-        nearest = Counter(result.candidates[0].label for result in stretch).most_common(1)[0][0]
-        yield row(
-            printable(first.label or "unknown"),
-            percent(fmean(result.confidence or 0 for result in stretch)) if first.label else "",
-            f"{fmean(result.unknown_score or 0 for result in stretch):+.2f}",
-            "" if first.label else printable(nearest),
-            source,
-        )
-    errors = f", {tally['error']} unreadable" if tally["error"] else ""
-    yield f"\n{tally['known']} known, {tally['unknown']} unknown{errors}"
-
-
-def _stretches(results: Iterable[Result]) -> Iterator[list[Result]]:
-    def key(result: Result) -> object:
-        return result.frame is not None and (result.source, result.class_id)
-
-    for is_clip, group in groupby(results, key):
-        members = iter(group)
-        yield from [list(members)] if is_clip else ([result] for result in members)
 
 
 def adapt_summary(report: AdaptReport) -> str:

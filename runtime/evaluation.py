@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from ..toolkit.data.folders import find_classes
 from ..toolkit.evaluation.metrics import auroc, share
+from ..toolkit.parallel import ordered_map
 from ..toolkit.progress import log, track
-from .recognizer import Recognizer
+from .loaded import LoadedModel
+from .stream.frames import Frame
+from .stream.watching import answer_frame
 
 
 @dataclass(frozen=True)
@@ -38,12 +42,13 @@ class Evaluation:
     unreadable: list[str]
 
 
-def evaluate(recognizer: Recognizer, folder: Path) -> Evaluation:
+def evaluate(model: LoadedModel, folder: Path) -> Evaluation:
     """A subfolder that is not one of the model's classes counts as unknown."""
-    classes, taught = find_classes(folder), set(recognizer.labels)
+    classes, taught = find_classes(folder), {entry.name for entry in model.manifest.classes}
     _warn_of_near_misses(set(classes) - taught, taught)
     truths = [name for name, paths in classes.items() for _ in paths]
-    results = recognizer.stream(*(path for paths in classes.values() for path in paths))
+    frames = (Frame(str(path), path) for paths in classes.values() for path in paths)
+    results = ordered_map(partial(answer_frame, model), frames, model.engine.backend.workers)
     truth_of = {str(path): name for name, paths in classes.items() for path in paths}
     answers, unreadable = [], []
     for result in track(results, "Evaluating", len(truths)):
@@ -56,7 +61,7 @@ def evaluate(recognizer: Recognizer, folder: Path) -> Evaluation:
     is_known = np.array([name in taught for name in names], bool)
     is_nearest = names == np.array([answer.candidates[0].label for answer in answers], object)
     scores = np.array([answer.unknown_score for answer in answers], float)
-    is_rejected = scores > 0
+    is_rejected = np.array([answer.status != "known" for answer in answers], bool)
     is_right = np.where(is_known, is_nearest & ~is_rejected, is_rejected)
     has_both = is_known.any() and not is_known.all()
     outcomes = []

@@ -3,34 +3,33 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from pathlib import Path
 from typing import overload
 
 import numpy as np
 from PIL import Image
 
-from ..export.subject import Subject
 from ..toolkit.choices import EngineName, Precision
-from ..toolkit.data.pictures import Picture, path_of, read_picture
+from ..toolkit.data.pictures import Picture, path_of
 from ..toolkit.errors import UnreadableError
-from ..toolkit.model.head import Head
-from ..toolkit.model.manifest import Manifest
-from ..toolkit.model.storage import StoredModel
 from ..toolkit.parallel import ordered_map
-from .engine import Engine, open_engine
-from .results import Candidate, Result
-from .stream.sources import Failure, Frame, frames_of
-
-CANDIDATES = 5
+from .following import ModelFolder
+from .results import Box, Report, Result
+from .stream.frames import Frame
+from .stream.options import WatchOptions
+from .stream.sources import Source
+from .stream.watching import answer_frame, watch
 
 
 class Recognizer:
     """Names what it was taught and says "unknown" to the rest. Threads may share one."""
 
-    def __init__(self, manifest: Manifest, head: Head, engine: Engine) -> None:
+    def __init__(self, folder: ModelFolder) -> None:
         """Use `load`."""
-        self._manifest, self._head, self._engine = manifest, head, engine
-        self._model_id = manifest.id
+        self._folder = folder
 
     @classmethod
     def load(
@@ -41,18 +40,16 @@ class Recognizer:
         precision: Precision = "auto",
     ) -> Recognizer:
         """Open a model folder. This needs neither Torch nor the network."""
-        stored = StoredModel.open(model)
-        subject = Subject.of(stored)
-        return cls(stored.manifest, subject.head, open_engine(subject, engine, precision))
+        return cls(ModelFolder(Path(model), engine, precision))
 
     @property
     def labels(self) -> tuple[str, ...]:
-        return tuple(entry.name for entry in self._manifest.classes)
+        return tuple(entry.name for entry in self._folder.current.manifest.classes)
 
     @property
     def engine(self) -> str:
         """The back end and precision in use, for people to read."""
-        return str(self._engine)
+        return str(self._folder.current.engine)
 
     @overload
     def predict(self, pictures: Picture) -> Result: ...  # type: ignore[overload-overlap]
@@ -63,49 +60,35 @@ class Recognizer:
 
         Raises `FewsightError` if a picture cannot be read.
         """
+        model = self._folder.current
+
+        def predict_one(picture: Picture) -> Result:
+            result = answer_frame(model, Frame(path_of(picture), picture))
+            if result.status == "error":
+                raise UnreadableError(f"{result.source or 'The picture'}: {result.error}")
+            return result
+
         if isinstance(pictures, str | os.PathLike | Image.Image) or (
             isinstance(pictures, np.ndarray) and pictures.ndim != 4
         ):
-            return self._predict_one(pictures)
-        return list(ordered_map(self._predict_one, pictures, self._engine.backend.workers))
+            return predict_one(pictures)
+        return list(ordered_map(predict_one, pictures, model.engine.backend.workers))
 
-    def stream(self, *sources: Picture) -> Iterator[Result]:
-        """Results in order for pictures, folders, globs and clips, while the next are decoded.
+    def stream(
+        self,
+        *sources: Source,
+        roi: Box | None = None,
+        events: bool = False,
+        objects: bool = False,
+        stop: threading.Event | None = None,
+    ) -> Generator[Report, None, None]:
+        """What `fewsight run` reports, for pictures, folders, globs, clips and cameras.
 
-        What cannot be read gives a result with the status "error", and the rest goes on.
+        What cannot be read gives a result with the status "error", and the rest goes on. A live
+        source ends when `stop` is set or the generator is closed. A model that changes on disk
+        is picked up between frames.
         """
-        return ordered_map(self._answer, frames_of(sources), self._engine.backend.workers)
-
-    def _predict_one(self, picture: Picture) -> Result:
-        result = self._answer(Frame(path_of(picture), picture))
-        if result.status == "error":
-            raise UnreadableError(f"{result.source or 'The picture'}: {result.error}")
-        return result
-
-    def _answer(self, frame: Frame | Failure) -> Result:
-        if isinstance(frame, Failure):
-            return Result(status="error", source=frame.source, error=frame.error)
-        try:
-            pixels = self._manifest.preprocessing.resize(read_picture(frame.picture))
-        except UnreadableError as error:
-            return Result(status="error", source=frame.source, error=str(error))
-        scores = self._head.score(self._engine.backend.embed(pixels[None]))
-        probabilities, classes = scores.probabilities[0], self._manifest.classes
-        candidates = tuple(
-            Candidate(classes[row].name, classes[row].id, round(float(probabilities[row]), 6))
-            for row in np.argsort(-scores.classes[0], kind="stable")[:CANDIDATES]
-        )
-        unknown_score = round(float(scores.unknown_score[0]), 6)
-        best = candidates[0] if unknown_score <= 0 else None
-        return Result(
-            status="known" if best else "unknown",
-            source=frame.source,
-            label=best.label if best else None,
-            class_id=best.class_id if best else None,
-            confidence=best.probability if best else None,
-            unknown_score=unknown_score,
-            model=self._model_id,
-            candidates=candidates,
-            frame=frame.index,
-            time=frame.time,
-        )
+        options = WatchOptions(roi=roi, events=events, objects=objects)
+        with closing(watch(self._folder, sources, options, stop or threading.Event())) as steps:
+            for step in steps:
+                yield from step.reports

@@ -1,11 +1,13 @@
-"""What recognition says of one picture or frame."""
+"""What recognition reports: of a picture, of a thing, or of a live source."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal
 
-Status = Literal["known", "unknown", "error"]
+Status = Literal["known", "unknown", "empty", "error"]
+Box = tuple[int, int, int, int]  # x, y, width, height
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Candidate:
 class Result:
     """`label`, `class_id` and `confidence` are None unless the status is "known"."""
 
+    type: Literal["result", "event"] = "result"  # of a picture or frame, or of a thing
     status: Status
     source: str | None = None
     label: str | None = None
@@ -29,16 +32,19 @@ class Result:
     candidates: tuple[Candidate, ...] = ()  # the nearest classes, best first
     frame: int | None = None
     time: float | None = None
+    captured_at: datetime | None = None
+    event_id: str | None = None
+    box: Box | None = None  # in the upright, whole frame
     error: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `fewsight run --json` prints."""
-        fields: dict[str, Any] = {"type": "result", "source": self.source, "status": self.status}
+        fields: dict[str, Any] = {"type": self.type, "source": self.source, "status": self.status}
         if self.status == "error":
             return fields | {"error": self.error}
-        if self.frame is not None:
-            fields |= {"frame": self.frame, "time": self.time}
         return fields | {
+            **_present(frame=self.frame, time=self.time, captured_at=self.captured_at),
+            **_present(event_id=self.event_id, box=self.box and list(self.box)),
             "label": self.label,
             "class_id": self.class_id,
             "confidence": self.confidence,
@@ -46,3 +52,45 @@ class Result:
             "model": self.model,
             "candidates": [dict(vars(candidate)) for candidate in self.candidates],
         }
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceChange:
+    """A live source was lost, or is back."""
+
+    type: Literal["source"] = "source"
+    source: str
+    state: Literal["lost", "back"]
+    at: datetime
+    error: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return _present(**vars(self))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cleared:
+    """With `events`, the thing that was reported has been taken away."""
+
+    type: Literal["state"] = "state"
+    source: str | None
+    status: Literal["empty"] = "empty"
+    frame: int | None = None
+    time: float | None = None
+    captured_at: datetime | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return _present(**vars(self))
+
+
+Report = Result | SourceChange | Cleared
+
+
+def _present(**fields: Any) -> dict[str, Any]:
+    return {
+        name: value.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        if isinstance(value, datetime)
+        else value
+        for name, value in fields.items()
+        if value is not None
+    }

@@ -12,7 +12,7 @@ from ...toolkit.model.manifest import OperatingPoint, Trust
 from .folds import HeldOut
 
 KNOWN_REACH = 3.0  # deviations above the knowns' mean past which nothing is accepted
-LEAST_MARGIN = 0.15  # of the gap between knowns and unknowns, for near-identical examples
+LEAST_MARGIN = 0.2  # of the gap between knowns and unknowns, for near-identical examples
 ONE_SHOT_MARGIN = 0.2  # of the way from the unknowns' mean to a perfect match
 _LEAST_SPREAD = 0.02
 

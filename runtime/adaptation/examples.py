@@ -16,12 +16,13 @@ from ...toolkit.data.pictures import Picture, path_of, read_picture
 from ...toolkit.errors import FewsightError, UnreadableError
 from ...toolkit.files import digest
 from ...toolkit.model.preprocessing import Preprocessing
+from ...toolkit.options import Place
 from ...toolkit.parallel import ordered_map, usable_cores
 from ...toolkit.progress import log, track
 
 ExampleSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Sequence[Picture]]
 
-UNKNOWN = -1  # the label of a picture that belongs to no class
+UNKNOWN, EMPTY = -1, -2  # the labels of pictures that belong to no class
 MAX_CLASSES = 5_000
 MAX_EXAMPLES = 50_000
 
@@ -38,18 +39,22 @@ class Listing:
 class Examples:
     names: list[str]
     pixels: Pixels
-    labels: Integers  # indices into `names`, or UNKNOWN
+    labels: Integers  # indices into `names`, or UNKNOWN or EMPTY
     sources: list[str]  # file names; empty for pictures that were not files
     unreadable: list[str]
 
 
-def list_examples(source: ExampleSource, unknown: str | os.PathLike[str] | None) -> Listing:
-    classes = _named(source) if isinstance(source, Mapping) else find_classes(Path(source))
+def list_examples(source: ExampleSource, unknown: Place | None, empty: Place | None) -> Listing:
+    classes = (
+        _named(source) if isinstance(source, Mapping) else _found(Path(source), unknown, empty)
+    )
     pictures = [(label, p) for label, members in enumerate(classes.values()) for p in members]
-    if unknown is not None:
-        if not (others := list(find_files(Path(unknown))) if Path(unknown).is_dir() else []):
-            raise FewsightError(f"--unknown needs a folder with pictures, and {unknown} is none.")
-        pictures += [(UNKNOWN, path) for path in others]
+    for label, flag, folder in ((UNKNOWN, "--unknown", unknown), (EMPTY, "--empty", empty)):
+        if folder is None:
+            continue
+        if not (others := list(find_files(Path(folder))) if Path(folder).is_dir() else []):
+            raise FewsightError(f"{flag} needs a folder with pictures, and {folder} is none.")
+        pictures += [(label, path) for path in others]
     if len(classes) > MAX_CLASSES or len(pictures) > MAX_EXAMPLES:
         raise FewsightError(
             f"{len(classes):,} classes with {len(pictures):,} pictures are past the limit of "
@@ -95,6 +100,15 @@ def read_examples(listing: Listing, preprocessing: Preprocessing) -> Examples:
         name = listing.names[min(lacking)]
         raise FewsightError(f"The class {name!r} has no readable picture. Add one, or remove it.")
     return Examples(listing.names, pixels[: len(labels)], np.array(labels), sources, unreadable)
+
+
+def _found(root: Path, *aside: Place | None) -> Mapping[str, Sequence[Picture]]:
+    """People keep the folders of --unknown and --empty among the classes, too."""
+    others = [Path(folder).resolve() for folder in aside if folder is not None]
+    classes = {n: p for n, p in find_classes(root).items() if (root / n).resolve() not in others}
+    if not classes:
+        raise FewsightError(f"{root} has no class folders beside those of --unknown and --empty.")
+    return classes
 
 
 def _named(source: Mapping[str, Sequence[Picture]]) -> Mapping[str, Sequence[Picture]]:

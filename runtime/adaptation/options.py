@@ -37,6 +37,9 @@ class AdaptOptions:
     unknown: Annotated[
         Place | None, Help("Pictures of other things, to calibrate with.", metavar="FOLDER")
     ] = None
+    empty: Annotated[
+        Place | None, Help("Pictures of the scene with nothing in it.", metavar="FOLDER")
+    ] = None
     base: Annotated[
         Place | None, Help("Many other classes to train against: OAL-OFL.", metavar="FOLDER")
     ] = None

@@ -16,7 +16,7 @@ from ...toolkit.choices import DEFAULT_ENCODER
 from ...toolkit.data.splits import Split
 from ...toolkit.devices import choose_device, describe_device, naming_memory, repeatable
 from ...toolkit.model.example_archive import pack_examples
-from ...toolkit.model.head import Head, class_means
+from ...toolkit.model.head import EmptyScene, Head, class_means
 from ...toolkit.model.manifest import (
     Adaptation,
     ClassEntry,
@@ -32,7 +32,7 @@ from ..engine import open_engine
 from .base_set import list_base, read_base
 from .calibration import Evidence, operating_point
 from .embedding import embed_exactly
-from .examples import UNKNOWN, Examples, ExampleSource, list_examples, read_examples
+from .examples import EMPTY, Examples, ExampleSource, list_examples, read_examples
 from .learning import Learnt, Lesson, learn_full, learn_head, learn_instant
 from .options import AdaptOptions
 from .plan import Plan
@@ -59,7 +59,7 @@ def adapt(
     options = options or AdaptOptions()
     folder = Path(output)
     require_model_target(folder, Manifest)
-    listing = list_examples(examples, options.unknown)
+    listing = list_examples(examples, options.unknown, options.empty)
     base = None if options.base is None else list_base(options.base, listing.names, options.seed)
     if options.device.startswith("cuda"):
         choose_device(options.device)  # Refuse before the long work, not after.
@@ -87,7 +87,7 @@ def _learn(
     base: Split | None,
     options: AdaptOptions,
 ) -> tuple[Learnt, Adaptation]:
-    is_known = taught.labels != UNKNOWN
+    is_known = taught.labels >= 0
     pixels, labels = taught.pixels[is_known], taught.labels[is_known]
     embeddings = embed_exactly(encoder.graph, pixels, "Embedding examples")
     mode, plan, base_pixels = options.mode, Plan(start, options.recipe), None
@@ -122,13 +122,15 @@ def _learn(
 
 def _calibrate(learnt: Learnt, taught: Examples, seed: int) -> _Calibrated:
     head, held_out = learnt.head.unbiased(), learnt.held_out
-    is_known = taught.labels != UNKNOWN
+    is_known = taught.labels >= 0
     labels = taught.labels[is_known]
     probes = make_probes(taught.pixels[is_known], seed)
     extra = np.concatenate([probes, taught.pixels[~is_known]])
     embedded = embed_exactly(learnt.graph, extra, "Embedding test pictures")
-    probe_embeddings, unknown_embeddings = np.split(embedded, [len(probes)])
-    real_unknown = head.score(unknown_embeddings).unknown_score
+    probe_embeddings, others = np.split(embedded, [len(probes)])
+    is_empty = taught.labels[~is_known] == EMPTY
+    other_scores = np.where(is_empty, np.float32("nan"), head.score(others).unknown_score)
+    real_unknown = other_scores[~is_empty]
     evidence = Evidence(
         known=_finite(held_out.as_known),
         unknown=real_unknown if len(real_unknown) else _finite(held_out.as_unknown),
@@ -138,14 +140,18 @@ def _calibrate(learnt: Learnt, taught: Examples, seed: int) -> _Calibrated:
     threshold, point = operating_point(
         evidence, held_out, labels, taught.names, has_real_unknowns=len(real_unknown) > 0
     )
-    # Unknown pictures are listed after the examples.
+    # Unknown and empty pictures are listed after the examples.
     rows = {
-        "embeddings": np.concatenate([learnt.embeddings, unknown_embeddings]),
-        "as_known": np.concatenate([held_out.as_known, np.full_like(real_unknown, np.nan)]),
-        "as_unknown": np.concatenate([held_out.as_unknown, real_unknown]),
+        "embeddings": np.concatenate([learnt.embeddings, others]),
+        "as_known": np.concatenate([held_out.as_known, np.full_like(other_scores, np.nan)]),
+        "as_unknown": np.concatenate([held_out.as_unknown, other_scores]),
     }
     stored_probes = {"pixels": probes, "embeddings": probe_embeddings}
-    return _Calibrated(learnt.head.with_threshold(threshold), point, rows, stored_probes)
+    head = learnt.head.with_threshold(threshold)
+    if is_empty.any():
+        things = np.concatenate([learnt.embeddings, others[~is_empty]])
+        head = replace(head, empty=EmptyScene.fit(others[is_empty], things))
+    return _Calibrated(head, point, rows, stored_probes)
 
 
 def _store(
@@ -158,10 +164,10 @@ def _store(
     adaptation: Adaptation,
 ) -> StoredModel:
     head, labels = calibrated.head, taught.labels
-    counts = np.bincount(labels[labels != UNKNOWN])
+    counts = np.bincount(labels[labels >= 0])
     with writing(folder, Manifest) as writer:
         ids, next_id = assign_ids(taught.names, writer.current)
-        class_ids = np.where(labels == UNKNOWN, UNKNOWN, np.array(ids)[labels])
+        class_ids = np.where(labels < 0, labels, np.array(ids)[labels.clip(0)])
         files = {
             "graph": writer.add(learnt.graph, "onnx"),
             "head": writer.add_arrays(head.to_arrays()),

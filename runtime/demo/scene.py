@@ -1,4 +1,4 @@
-"""A drawn conveyor belt with four kinds of thing on it."""
+"""A drawn scale with four kinds of thing on it."""
 
 from __future__ import annotations
 
@@ -72,14 +72,15 @@ THINGS: dict[str, Callable[[ImageDraw.ImageDraw], None]] = {
 }
 
 
-def draw(thing: str, pose: Pose, random: np.random.Generator) -> Pixels:
-    """One camera picture of `thing` on the belt, with a shadow and sensor noise."""
+def draw(thing: str | None, pose: Pose, random: np.random.Generator) -> Pixels:
+    """One camera picture of `thing` on the scale, or of nothing, with a shadow and sensor noise."""
     picture = Image.new("RGB", (WIDTH, HEIGHT), "#3b4046")
     pen = ImageDraw.Draw(picture)
-    for seam in range(round(pose.x) % 80, WIDTH, 80):
+    for seam in range(40, WIDTH, 80):
         pen.line((seam, 0, seam, HEIGHT), fill="#33373c", width=3)
     sprite = Image.new("RGBA", (_SPRITE, _SPRITE))
-    THINGS[thing](ImageDraw.Draw(sprite))
+    if thing:
+        THINGS[thing](ImageDraw.Draw(sprite))
     side = round(270 * pose.scale)
     sprite = sprite.rotate(pose.degrees, Image.Resampling.BILINEAR).resize((side, side))
     left, top = round((WIDTH - side) / 2 + pose.x), round((HEIGHT - side) / 2 + pose.y)

@@ -1,8 +1,9 @@
-"""Teach three drawn things, then run a clip in which a fourth appears."""
+"""Teach three drawn things, then report events for a clip in which a fourth appears."""
 
 from __future__ import annotations
 
-from collections import Counter
+import threading
+from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -13,38 +14,36 @@ from PIL import Image
 
 from ...toolkit.errors import FewsightError
 from ...toolkit.progress import track
-from ...toolkit.text import table
+from ...toolkit.text import percent, table
 from ..adaptation.options import AdaptOptions
 from ..adaptation.pipeline import adapt
-from ..recognizer import Recognizer
-from ..stream.annotation import annotate
-from ..stream.video import read_video, video_writer
-from .scene import HEIGHT, WIDTH, Pose, draw
+from ..following import ModelFolder
+from ..results import Result
+from ..stream.options import WatchOptions
+from ..stream.outputs.recording import Recording
+from ..stream.video import VideoWriter, read_video
+from ..stream.watching import watch
+from .scene import Pose, draw
 
 TAUGHT = ("apple", "gear", "parcel")
 IN_CLIP = ("apple", "gear", "bottle", "parcel")
 EXAMPLES_EACH = 8
-FRAMES_EACH = 20
 RATE = 12
-REQUIRED_SHARE = 0.9  # of each thing's frames
+# Where a thing is in each frame, from the place that it comes to rest in; None is nowhere.
+PASSAGE = (*[None] * 6, 300, 170, 70, 20, *[0] * 16, -40, -150, -300)
 _MARKER = "SYNTHETIC.txt"
 
 
 @dataclass(frozen=True)
 class DemoOutcome:
-    folder: Path
-    answers: dict[str, Counter[str]]  # for each thing in the clip, over its frames
+    events: list[Result]
 
     def __str__(self) -> str:
         rows = [
-            (
-                thing,
-                "yes" if thing in TAUGHT else "no",
-                ", ".join(f"{answer} x {count}" for answer, count in counts.most_common()),
-            )
-            for thing, counts in self.answers.items()
+            (f"{event.time:.1f} s", thing, "yes" if thing in TAUGHT else "no", _answer(event))
+            for thing, event in zip(IN_CLIP, self.events, strict=False)
         ]
-        return table([("in the clip", "taught", "answers for its frames"), *rows])
+        return table([("time", "put on the scale", "taught", "event"), *rows])
 
 
 def run_demo(folder: Path, options: AdaptOptions) -> DemoOutcome:
@@ -57,40 +56,47 @@ def run_demo(folder: Path, options: AdaptOptions) -> DemoOutcome:
     _draw_examples(folder / "examples", random)
     _draw_clip(folder / "clip.mp4", random)
     adapt(folder / "examples", folder / "model", options)
-    outcome = DemoOutcome(folder, _recognise(folder))
-    for thing, counts in outcome.answers.items():
-        if counts[thing if thing in TAUGHT else "unknown"] < REQUIRED_SHARE * FRAMES_EACH:
-            raise FewsightError(f"The demo got the {thing} wrong; please report this.\n{outcome}")
-    return outcome
+    events = _recognise(folder)
+    if [event.label for event in events] != [
+        thing if thing in TAUGHT else None for thing in IN_CLIP
+    ]:
+        answers = ", ".join(map(_answer, events))
+        raise FewsightError(
+            f"The demo got {', '.join(IN_CLIP)} wrong: {answers}. Please report this."
+        )
+    return DemoOutcome(events)
+
+
+def _answer(event: Result) -> str:
+    return f"{event.label} {percent(event.confidence)}" if event.label else event.status
 
 
 def _draw_examples(folder: Path, random: np.random.Generator) -> None:
     """Examples should come from the camera that will run, so these pass through its codec."""
     shots = list(product(TAUGHT, range(EXAMPLES_EACH)))
     with TemporaryDirectory() as scratch:
-        with video_writer(clip := Path(scratch, "examples.mp4"), WIDTH, HEIGHT, RATE) as add:
-            for thing, _ in shots:
-                add(draw(thing, Pose.random(random), random))
+        with closing(VideoWriter(clip := Path(scratch, "examples.mp4"))) as writer:
+            for index, (thing, _) in enumerate(shots):
+                writer.add(draw(thing, Pose.random(random), random), index / RATE)
         for (thing, number), (_, pixels) in zip(shots, read_video(clip), strict=True):
             (folder / thing).mkdir(parents=True, exist_ok=True)
             Image.fromarray(pixels).save(folder / thing / f"synthetic-{number}.png")
 
 
 def _draw_clip(path: Path, random: np.random.Generator) -> None:
-    with video_writer(path, WIDTH, HEIGHT, RATE) as add:
-        for thing in track(IN_CLIP, "Drawing the clip", len(IN_CLIP)):
-            pose = Pose.random(random)
-            for x in np.linspace(60, -60, FRAMES_EACH):
-                add(draw(thing, replace(pose, x=x), random))
+    poses = {thing: replace(Pose.random(random), light=1.0) for thing in IN_CLIP}
+    frames = list(product(IN_CLIP, PASSAGE))
+    with closing(VideoWriter(path)) as writer:
+        for index, (thing, shift) in enumerate(track(frames, "Drawing the clip", len(frames))):
+            pose = replace(poses[thing], x=poses[thing].x + (shift or 0))
+            writer.add(draw(None if shift is None else thing, pose, random), index / RATE)
 
 
-def _recognise(folder: Path) -> dict[str, Counter[str]]:
-    clip = folder / "clip.mp4"
-    truths = [thing for thing in IN_CLIP for _ in range(FRAMES_EACH)]
-    answers: dict[str, Counter[str]] = {thing: Counter() for thing in IN_CLIP}
-    results = track(Recognizer.load(folder / "model").stream(clip), "Recognising", len(truths))
-    with video_writer(folder / "annotated.mp4", WIDTH, HEIGHT, RATE) as add:
-        for thing, result, (_, pixels) in zip(truths, results, read_video(clip), strict=True):
-            answers[thing][result.label or result.status] += 1
-            add(annotate(pixels, result, "synthetic scene"))
-    return answers
+def _recognise(folder: Path) -> list[Result]:
+    model, events = ModelFolder(folder / "model", "auto", "auto"), []
+    steps = watch(model, [folder / "clip.mp4"], WatchOptions(events=True), threading.Event())
+    with closing(Recording(folder / "annotated.mp4", "synthetic scene")) as recording:
+        for step in track(steps, "Recognising", len(IN_CLIP) * len(PASSAGE)):
+            recording.add(step)
+            events += [report for report in step.reports if isinstance(report, Result)]
+    return events

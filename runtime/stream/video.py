@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
-from typing import Protocol, cast
+from typing import cast
 
 import av
 import numpy as np
+from av.container import OutputContainer
 from av.video.reformatter import VideoReformatter
 
 from ...toolkit.arrays import Pixels
 from ...toolkit.errors import UnreadableError
+
+_TICK = Fraction(1, 1000)
 
 
 def read_video(path: Path) -> Iterator[tuple[float, Pixels]]:
@@ -26,14 +28,13 @@ def read_video(path: Path) -> Iterator[tuple[float, Pixels]]:
                 raise UnreadableError("it holds no video")
             stream = container.streams.video[0]
             stream.codec_context.thread_count = 1  # The engine has better use for the cores.
-            converter, start, packets = VideoReformatter(), None, 0
+            converter, start, packets = Converter(), None, 0
             for packet in container.demux(stream):
                 packets += packet.size > 0
                 for frame in stream.decode(packet):
                     time = count / (stream.guessed_rate or 25) if frame.pts is None else frame.time
                     start = time if start is None else start
-                    pixels = converter.reformat(frame, format="rgb24").to_ndarray()
-                    yield float(time - start), cast(Pixels, np.rot90(pixels, _turns(frame)))
+                    yield float(time - start), converter.upright(frame)
                     count += 1
             # Only in these containers is the count one of stored frames; AVI counts skipped ones.
             if "mp4" in container.format.name and packets < stream.frames:
@@ -49,25 +50,45 @@ def read_video(path: Path) -> Iterator[tuple[float, Pixels]]:
         raise UnreadableError("the clip has no frames")
 
 
-def _turns(frame: av.VideoFrame) -> int:
-    return round(frame.rotation / 90) % 4
+class Converter:
+    """Keeps FFmpeg's scaler between frames; making one takes longer than using it."""
+
+    def __init__(self) -> None:
+        self._reformatter = VideoReformatter()
+
+    def upright(self, frame: av.VideoFrame) -> Pixels:
+        pixels = self._reformatter.reformat(frame, format="rgb24").to_ndarray()
+        return cast(Pixels, np.rot90(pixels, round(frame.rotation / 90) % 4))
 
 
-class AddFrame(Protocol):
-    def __call__(self, pixels: Pixels) -> None: ...
+class VideoWriter:
+    """H.264, which every player takes, at the size of the first frame."""
 
+    def __init__(self, path: Path) -> None:
+        self._path, self._last_tick = path.absolute(), -1
+        self._output: tuple[OutputContainer, av.VideoStream] | None = None
 
-@contextmanager
-def video_writer(path: Path, width: int, height: int, rate: int) -> Iterator[AddFrame]:
-    """Write H.264, which every player takes; `width` and `height` must be even."""
-    with av.open(str(path.absolute()), "w") as container:
-        stream = container.add_stream("h264", rate=Fraction(rate))
-        stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
+    def add(self, pixels: Pixels, seconds: float) -> None:
+        container, stream = self._output = self._output or self._open(*pixels.shape[:2])
+        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
+        self._last_tick = max(self._last_tick + 1, round(seconds / _TICK))
+        frame.pts, frame.time_base = self._last_tick, _TICK
+        container.mux(stream.encode(frame))
 
-        def add(pixels: Pixels) -> None:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
+    def close(self) -> None:
+        if self._output:
+            container, stream = self._output
+            with container:
+                container.mux(stream.encode())
 
-        try:
-            yield add
-        finally:
-            container.mux(stream.encode())
+    def _open(self, height: int, width: int) -> tuple[OutputContainer, av.VideoStream]:
+        # In fragments, a recording stays playable after a power cut.
+        layout = (
+            {} if self._path.suffix.lower() == ".mkv" else {"movflags": "frag_keyframe+empty_moov"}
+        )
+        container = av.open(str(self._path), "w", options=layout)
+        speed = {"preset": "veryfast", "crf": "20", "g": "60", "bf": "0"}
+        stream = container.add_stream("h264", rate=30, options=speed)
+        stream.width, stream.height = width + width % 2, height + height % 2
+        stream.pix_fmt, stream.codec_context.time_base = "yuv420p", _TICK
+        return container, stream

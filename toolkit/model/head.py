@@ -60,6 +60,31 @@ class Scores:
 
 
 @dataclass(frozen=True)
+class EmptyScene:
+    """Decided before the classes, and in the encoder's own space, which no whitening has bent."""
+
+    points: Floats  # E x D unit embeddings of pictures with nothing in them
+    floor: float  # the cosine to the nearest of them above which a picture is empty
+
+    @classmethod
+    def fit(cls, empty: Floats, others: Floats) -> EmptyScene:
+        """It reaches a little past the empty pictures' own spread, and never near an example."""
+        points = unit(empty)
+        nearest_other = 1 - float((unit(others) @ points.T).max())
+        among = points @ points.T - 2 * np.eye(len(points))
+        spread = float(np.quantile(1 - among.max(axis=1), 0.9)) if len(points) > 1 else 0.0
+        reach = min(
+            max(2 * spread, nearest_other / 4), (min(spread, nearest_other) + nearest_other) / 2
+        )
+        return cls(points, 1 - reach)
+
+    def score(self, embeddings: Floats) -> Floats:
+        """Empty when above 0."""
+        scores: Floats = (unit(embeddings) @ self.points.T).max(axis=1) - self.floor
+        return scores
+
+
+@dataclass(frozen=True)
 class Head:
     """The parameters for N classes in D dimensions."""
 
@@ -71,6 +96,7 @@ class Head:
     offsets: Floats  # N
     projection: Floats | None  # D x D, applied to row vectors
     pool: Pool = "max"
+    empty: EmptyScene | None = None
 
     def score(self, embeddings: Floats) -> Scores:
         """Score P x D embeddings."""
@@ -95,10 +121,13 @@ class Head:
         """What is stored beside the manifest, which holds the temperature and the pool."""
         names = ("prototypes", "open_prototype", "a", "b", "offsets", "projection")
         values = {name: getattr(self, name) for name in names}
+        if self.empty:
+            values |= {"empty_points": self.empty.points, "empty_floor": self.empty.floor}
         return {n: np.asarray(v, np.float32) for n, v in values.items() if v is not None}
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, temperature: float, pool: Pool) -> Head:
+        points = arrays.get("empty_points")
         return cls(
             prototypes=arrays["prototypes"],
             open_prototype=arrays["open_prototype"],
@@ -108,6 +137,9 @@ class Head:
             offsets=arrays["offsets"],
             projection=arrays.get("projection"),
             pool=pool,
+            empty=None
+            if points is None
+            else EmptyScene(points, float(arrays["empty_floor"].item())),
         )
 
     @cached_property

@@ -41,3 +41,13 @@ def _stretch(picture: Pixels, size: int) -> Pixels:
         side //= 2
         resized = cv2.resize(resized, (side, side), interpolation=cv2.INTER_AREA)
     return cast(Pixels, resized)
+
+
+def shrink(picture: Pixels, width: int, height: int) -> Pixels:
+    """To any shape, by halvings and one bilinear step, for pictures that no encoder sees."""
+    resized = np.ascontiguousarray(picture)
+    while resized.shape[0] >= 2 * height and resized.shape[1] >= 2 * width:
+        rows, columns = resized.shape[0] // 2, resized.shape[1] // 2
+        even = resized[: 2 * rows, : 2 * columns]
+        resized = cast(Pixels, cv2.resize(even, (columns, rows), interpolation=cv2.INTER_AREA))
+    return cast(Pixels, cv2.resize(resized, (width, height), interpolation=cv2.INTER_LINEAR))

@@ -116,12 +116,12 @@ class _Study:
         chosen: dict[str, Any]
         if kind in PRETRAINED:
             log.info("Pretraining %s.", path)
-            chosen = {"encoder": schedule.encoder, "epochs": schedule.epochs} | PRETRAINED[kind]
+            chosen = {"encoder": schedule.encoder, "epochs": schedule.epochs, **PRETRAINED[kind]}
             pretrain(self._data, path, PretrainOptions(**self._shared, **chosen))
         else:
             chosen = {"start": self._model("encoder", shots), "episodes": schedule.episodes}
             log.info("Training %s.", path)
-            chosen |= schedule.stage_one | STAGE_ONE[kind]
+            chosen |= STAGE_ONE[kind]
             train(
                 self._data,
                 path,

@@ -8,7 +8,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Schedule:
-    """The dictionaries hold what differs from the options' defaults, which are the paper's."""
+    """All else is the options' default, which is the paper's."""
 
     encoder: str
     epochs: int
@@ -17,12 +17,11 @@ class Schedule:
     tasks: int
     tuned_tasks: int
     pretrained: str = "encoder"  # which of `tables.PRETRAINED` Stage 1 starts from
-    stage_one: dict[str, Any] = field(default_factory=dict)
     stage_two: dict[str, dict[str, Any]] = field(default_factory=dict)  # by method
 
 
 SCHEDULES = {
     "paper": Schedule("resnet12", 500, 20_000, 300, 600, 600),
     # For two CPU cores and pictures of 32 pixels; chosen on CIFAR-FS's validation classes.
-    "short": Schedule("conv4", 15, 1_500, 100, 600, 50, "baseline"),
+    "short": Schedule("conv4", 15, 1_000, 100, 600, 50, "baseline"),
 }

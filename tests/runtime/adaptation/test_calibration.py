@@ -17,7 +17,7 @@ def test_equal_spreads_meet_halfway():
 def test_far_stand_ins_do_not_pull_the_threshold_away_from_tight_knowns():
     value, _ = threshold([-0.1, 0.1] * 20, [9.9, 10.1] * 20)
 
-    assert value == pytest.approx(1.5)
+    assert value == pytest.approx(2)
 
 
 def test_without_held_out_knowns_the_threshold_lies_below_the_unknowns():

@@ -1,0 +1,46 @@
+"""Telling a live source's address from a path, and showing it without its secrets."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Literal
+
+Kind = Literal["camera", "network", "csi", "pipeline"]
+
+_SECRETS = (
+    # Up to the last @, since people type passwords with @, / and spaces in them.
+    r"(?<=://)[^/:@\s]*:(?P<secret>.*?)@(?=[^@]*(?: ! |$))",
+    r"""(?i)(?:pass\w*|pwd|pw|token|key|secret|auth)=(?P<secret>"[^"]*"|'[^']*'|[^&\s]+)""",
+)
+
+
+def live_kind(address: str) -> Kind | None:
+    if re.fullmatch(r"/dev/(video\d+|v4l/.+)", address):
+        return "camera"
+    if re.match(r"(?i)(rtsps?|https?)://", address):
+        return "network"
+    if address.lower().startswith("csi://"):
+        return "csi"
+    kind: Kind | None = "camera" if address.isdecimal() else "pipeline" if "!" in address else None
+    if kind == "pipeline" and not re.match(r"\s*\w+src\b|\s*\w+\s.*!", address):
+        return None
+    return kind if kind and not _exists(address) else None
+
+
+def redacted(text: str, address: str | None = None) -> str:
+    """`text` without the secrets of `address`, which by default is the text itself."""
+    address = text if address is None else address
+    secrets = [
+        m["secret"].strip("\"'") for pattern in _SECRETS for m in re.finditer(pattern, address)
+    ]
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        text = re.sub(rf"""(?<=[:="']){re.escape(secret)}(?=[@&\s"']|$)""", "***", text)
+    return text
+
+
+def _exists(address: str) -> bool:
+    try:
+        return Path(address).exists()
+    except OSError:  # A long pipeline is no file name.
+        return False

@@ -1,0 +1,105 @@
+"""A fixed camera's scene: from frames to tracks, and from tracks to views."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...toolkit.arrays import Pixels
+from ...toolkit.data.pictures import read_picture
+from ...toolkit.progress import log
+from ..results import Box
+from .background import Background, Blob, thumbnail
+from .frames import Frame, within
+from .tracking import Track, Tracker
+from .views import View, sharpness, square_crop
+
+LEARNING_SECONDS = 1.0  # of a source that cannot be read ahead
+_GHOST_SECONDS = 0.25
+_UPSET_SHARE, _UPSET_SECONDS = 0.6, 3.0
+_NO_PIXELS = np.zeros((0, 0, 3), np.uint8)
+
+
+class Scene:
+    def __init__(self, roi: Box | None, preview: Sequence[Pixels], is_filled: bool = False) -> None:
+        """`preview` holds thumbnails of the first seconds; `is_filled`: one thing may fill it."""
+        self._roi, self._is_filled = roi, is_filled
+        self._background = Background(preview) if preview else None
+        self._first: list[tuple[float, Pixels]] = []
+        self._tracker, self._calm = Tracker(), 0.0
+        self.frame = Frame(None, _NO_PIXELS, time=0.0)
+        self.region = self.small = _NO_PIXELS
+        self.blobs: list[Blob] = []
+
+    @property
+    def tracks(self) -> list[Track]:
+        return self._tracker.tracks
+
+    @property
+    def time(self) -> float:
+        return self.frame.time or 0.0
+
+    @property
+    def is_learning(self) -> bool:
+        return self._background is None
+
+    def see(self, frame: Frame) -> list[Track]:
+        """Returns the tracks that have ended."""
+        before, self.frame = self.time, frame
+        self.region = within(read_picture(frame.picture), self._roi)
+        self.small = small = thumbnail(self.region)
+        if self._background is None or self._background.shape != small.shape:
+            return self._learn_anew()
+        self.blobs = self._background.find(small)
+        if self._is_filled or sum(blob.area for blob in self.blobs) < _UPSET_SHARE * small.size / 3:
+            self._calm = self.time
+        elif self.time - self._calm > _UPSET_SECONDS:
+            log.warning("The whole scene has changed, so the background is learnt anew.")
+            return self._learn_anew()
+        else:
+            return []  # The light went out or the lens is covered; what was tracked may return.
+        ended = self._tracker.step(self.blobs, self.time)
+        for track in list(self.tracks):
+            if track.is_alone and self.time - max(track.solid, track.moved) > _GHOST_SECONDS:
+                self._background.absorb(small, track.box)
+                self.tracks.remove(track)
+        self._background.learn(small, [t.box for t in self.tracks], max(0, self.time - before))
+        return ended
+
+    def take_as_empty(self) -> None:
+        self._background, self._tracker, self.blobs = Background([self.small]), Tracker(), []
+
+    def view(self, track: Track) -> View | None:
+        """Of this frame, if it shows the track by itself."""
+        if not track.is_alone or track.solid < self.time:
+            return None
+        x, y, width, height = track.box
+        rows, columns = self.small.shape[:2]
+        is_whole = min(x, y, columns - x - width, rows - y - height) > 0
+        crop = square_crop(self.region, self._in_region(track.box))
+        quality = track.area * (1 + sharpness(crop)) ** 0.5
+        return View(crop, self.in_frame(track.box), self.stamp(), is_whole, quality)
+
+    def stamp(self) -> Frame:
+        return replace(self.frame, picture=_NO_PIXELS)
+
+    def in_frame(self, box: Box) -> Box:
+        x, y, width, height = self._in_region(box)
+        left, top = self._roi[:2] if self._roi else (0, 0)
+        return x + left, y + top, width, height
+
+    def _in_region(self, box: Box) -> Box:
+        down, across = np.divide(self.region.shape[:2], self.small.shape[:2]).tolist()
+        x, y = round(box[0] * across), round(box[1] * down)
+        return x, y, round((box[0] + box[2]) * across) - x, round((box[1] + box[3]) * down) - y
+
+    def _learn_anew(self) -> list[Track]:
+        ended, self._tracker, self._background, self.blobs = self.tracks, Tracker(), None, []
+        self._first = [seen for seen in self._first[-60:] if seen[1].shape == self.small.shape]
+        self._first.append((self.time, self.small))
+        if self.time - self._first[0][0] >= LEARNING_SECONDS or len(self._first) > 60:
+            self._background = Background([small for _, small in self._first])
+            self._first, self._calm = [], self.time
+        return ended

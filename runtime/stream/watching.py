@@ -1,0 +1,158 @@
+"""From sources to steps: a result for each picture and frame, or an event for each thing."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from itertools import groupby, takewhile
+
+from ...toolkit.arrays import Pixels
+from ...toolkit.data.pictures import read_picture
+from ...toolkit.errors import UnreadableError
+from ...toolkit.parallel import ordered_map
+from ..following import ModelFolder
+from ..loaded import LoadedModel
+from ..results import Box, Result, SourceChange
+from .background import changed_share, thumbnail
+from .fixture import FixtureWatcher
+from .frames import Failure, Frame, within
+from .objects import ObjectWatcher
+from .options import WatchOptions
+from .scene import Scene
+from .sources import Clip, Live, Source, parts_of, require_reachable_order
+from .steps import CurrentModel, Mark, Step, stamped
+
+PREVIEW_SECONDS = 3.0
+_PREVIEW_FRAMES = 15
+
+
+def watch(
+    folder: ModelFolder, sources: Sequence[Source], options: WatchOptions, stop: threading.Event
+) -> Generator[Step, None, None]:
+    require_reachable_order(sources)
+
+    def model() -> LoadedModel:
+        return folder.current
+
+    wants_things = options.events or options.objects
+    parts = takewhile(lambda _: not stop.is_set(), parts_of(sources))
+    with folder.followed():
+        for is_alone, group in groupby(parts, lambda part: wants_things or isinstance(part, Live)):
+            if not is_alone:
+                yield from _answer_files(model, group, options.roi, stop)
+                continue
+            for part in group:
+                if isinstance(part, Frame):
+                    yield _step_of(
+                        Failure(part.source, "--events and --objects need a clip or a camera")
+                    )
+                elif isinstance(part, Failure):
+                    yield _step_of(part)
+                else:
+                    yield from _follow(model, part, options, stop)
+
+
+def answer_frame(model: LoadedModel, frame: Frame, roi: Box | None = None) -> Result:
+    try:
+        pixels = within(read_picture(frame.picture), roi)
+    except UnreadableError as error:
+        return Result(status="error", source=frame.source, error=str(error))
+    return stamped(model.answer(model.embed(pixels)), frame, roi)
+
+
+def scene_of(part: Clip | Live, roi: Box | None, is_filled: bool = False) -> Scene:
+    """A clip is read ahead, so that even its first frames have a background."""
+    preview: list[Pixels] = []
+    if isinstance(part, Clip):
+        with closing(part.frames(threading.Event())) as frames:
+            for frame in frames:
+                if not isinstance(frame, Frame) or (frame.time or 0) > PREVIEW_SECONDS:
+                    break
+                if (frame.time or 0) >= len(preview) * PREVIEW_SECONDS / _PREVIEW_FRAMES:
+                    preview.append(thumbnail(within(read_picture(frame.picture), roi)))
+    # What is put on a fixture stays, so there the first frame is likelier to be empty than most.
+    alike = [small for small in preview if small.shape == preview[0].shape]
+    return Scene(roi, alike[:1] if is_filled else alike, is_filled)
+
+
+def _answer_files(
+    model: CurrentModel,
+    parts: Iterable[Frame | Clip | Live | Failure],
+    roi: Box | None,
+    stop: threading.Event,
+) -> Iterator[Step]:
+    """Every picture and frame, decoded while earlier ones are recognised."""
+
+    def items() -> Iterator[Frame | Failure | SourceChange]:
+        for part in parts:
+            try:
+                for item in part.frames(stop) if isinstance(part, Clip | Live) else [part]:
+                    if isinstance(item, Frame) and item.index is not None:
+                        within(read_picture(item.picture), roi)  # One error for a clip is enough.
+                    yield item
+            except UnreadableError as error:
+                yield Failure(getattr(part, "name", None), str(error))
+
+    def answer(item: Frame | Failure | SourceChange) -> Step:
+        if not isinstance(item, Frame):
+            return _step_of(item)
+        result = answer_frame(model(), item, roi)
+        return (
+            Step(item, [result], [Mark(roi, result)])
+            if result.error is None
+            else Step(None, [result])
+        )
+
+    return ordered_map(answer, items(), model().engine.backend.workers)
+
+
+def _follow(
+    model: CurrentModel, part: Clip | Live, options: WatchOptions, stop: threading.Event
+) -> Iterator[Step]:
+    """One frame at a time: a frame that waited its turn behind another would be stale."""
+    watcher: ObjectWatcher | FixtureWatcher | _FrameWatcher
+    try:
+        if options.objects:
+            watcher = ObjectWatcher(model, scene_of(part, options.roi))
+        elif options.events:
+            watcher = FixtureWatcher(
+                model, scene_of(part, options.roi, is_filled=True), options.roi
+            )
+        else:
+            watcher = _FrameWatcher(model, options.roi)
+        with closing(part.frames(stop)) as items:
+            for item in items:
+                yield watcher.see(item) if isinstance(item, Frame) else _step_of(item)
+        yield watcher.finish()
+    except UnreadableError as error:
+        yield _step_of(Failure(part.name, str(error)))
+
+
+class _FrameWatcher:
+    """A result for each frame; while nothing changes, the same one, without the encoder."""
+
+    def __init__(self, model: CurrentModel, roi: Box | None) -> None:
+        self._model, self._roi = model, roi
+        self._last: tuple[Pixels, Result] | None = None
+
+    def see(self, frame: Frame) -> Step:
+        model, region = self._model(), within(read_picture(frame.picture), self._roi)
+        small = thumbnail(region)
+        if (
+            self._last is None
+            or self._last[1].model != model.id
+            or changed_share(small, self._last[0])
+        ):
+            self._last = small, model.answer(model.embed(region))
+        result = stamped(self._last[1], frame, self._roi)
+        return Step(frame, [result], [Mark(self._roi, result)])
+
+    def finish(self) -> Step:
+        return Step()
+
+
+def _step_of(item: Failure | SourceChange) -> Step:
+    if isinstance(item, SourceChange):
+        return Step(reports=[item])
+    return Step(reports=[Result(status="error", source=item.source, error=item.error)])
