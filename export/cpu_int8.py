@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,12 @@ from onnx import helper, numpy_helper
 
 from ..toolkit.arrays import Arrays, Floats, Pixels
 from .backends.backend import INPUT
+from ..toolkit.errors import FewsightError
+from .backends.onnx_runtime import CpuBackend
+from .fusion import CONTRIB, Graph, absorb_affine, fuse_attention
+from .parity import FP32_TOLERANCE, relative_error
 from .simplify import simplified
 
-_CONTRIB = "com.microsoft"
 # A transformer's first block. On plain backgrounds its tokens differ by less than a step of INT8:
 # quantising it too takes DINOv2's cosine to FP32 on handwriting from 0.99 to 0.87.
 _EXACT_PRODUCTS = 4
@@ -39,9 +43,8 @@ def quantize_products(graph: Path, blockwise: bool, any_batch: bool) -> bytes:
     else:
         with tempfile.TemporaryDirectory() as scratch:
             _fold_constants(graph, folded := Path(scratch, "folded.onnx"))
-            model = onnx.load(folded)
-    _quantize_products(model, blockwise)
-    return bytes(model.SerializeToString())
+            model = _with_fused_attention(folded)
+    return bytes(_quantize_products(model, blockwise).SerializeToString())
 
 
 def _fold_constants(graph: Path, folded: Path) -> None:
@@ -84,28 +87,36 @@ class _Feeds:
         return next(self._feeds, None)
 
 
-def _quantize_products(model: onnx.ModelProto, blockwise: bool) -> None:
+def _with_fused_attention(folded: Path) -> onnx.ModelProto:
+    plain, fused = onnx.load(folded), fuse_attention(onnx.load(folded))
+    sides = [side.dim_value for side in plain.graph.input[0].type.tensor_type.shape.dim[1:]]
+    noise = np.random.default_rng(0).integers(0, 256, (1, *sides), np.uint8)
+    with suppress(FewsightError):
+        expected, found = (CpuBackend(m.SerializeToString()).embed(noise) for m in (plain, fused))
+        if relative_error(expected, found) <= FP32_TOLERANCE:
+            return fused
+    return plain
+
+
+def _quantize_products(model: onnx.ModelProto, blockwise: bool) -> onnx.ModelProto:
     """Turn each product with a weight matrix into one that quantises its input as it runs."""
-    graph = model.graph
-    tensors = {tensor.name: tensor for tensor in graph.initializer}
-    matrices = {name for name, tensor in tensors.items() if len(tensor.dims) == 2}
-    products = [n for n in graph.node if n.op_type == "MatMul" and n.input[1] in matrices]
+    graph = Graph(model)
+    matrices = {name for name, values in graph.weights.items() if values.ndim == 2}
+    products = [n for n in graph.nodes if n.op_type == "MatMul" and n.input[1] in matrices]
     for node in products[_EXACT_PRODUCTS:]:
-        matrix = numpy_helper.to_array(tensors[node.input[1]])
-        block = math.gcd(len(matrix), 128)
+        block = math.gcd(len(graph.weights[node.input[1]]), 128)
         if blockwise and block < 16:
             continue
-        node.domain = _CONTRIB
+        matrix, bias = absorb_affine(graph, node)
+        node.domain = CONTRIB
         values, scales = _by_block(node, matrix, block) if blockwise else _by_column(node, matrix)
-        names = [f"{node.output[0]}.{part}" for part in ("weight", "scale")]
-        graph.initializer.extend(map(numpy_helper.from_array, (values, scales), names))
-        node.input[1:] = names
-    used = {name for node in graph.node for name in node.input}
-    for index in reversed(range(len(graph.initializer))):
-        if graph.initializer[index].name not in used:
-            del graph.initializer[index]
-    if all(opset.domain != _CONTRIB for opset in model.opset_import):
-        model.opset_import.append(helper.make_opsetid(_CONTRIB, 1))
+        names = [f"{node.output[0]}.{part}" for part in ("weight", "scale", "bias")]
+        graph.weights |= {names[0]: values, names[1]: scales}
+        node.input[1:] = names[:2]
+        if bias is not None:
+            graph.weights[names[2]] = bias
+            node.input.extend([""] * (2 if blockwise else 1) + names[2:])  # past the zero points
+    return graph.model()
 
 
 def _by_column(node: onnx.NodeProto, matrix: Floats) -> tuple[Any, Floats]:

@@ -40,10 +40,11 @@ def test_adapt_then_run_with_the_hub_switched_off(tmp_path, examples, transforme
 
 
 def test_the_table_counts_the_answers(model, labelled):
-    lines = fewsight("run", model, labelled).stdout.splitlines()
+    done = fewsight("run", model, labelled)
 
-    assert lines[1].startswith("blue")
-    assert lines[-1] == "4 known, 2 unknown"
+    answers = [line.split()[0] for line in done.stdout.splitlines()]
+    assert answers == ["answer", "blue", "blue", "red", "red", "unknown", "unknown"]
+    assert "4 known, 2 unknown, from 6 frame(s)" in done.stderr
 
 
 def test_an_unreadable_input_is_reported_in_its_place(model, tmp_path):
@@ -85,7 +86,7 @@ def test_info_lists_the_classes(model):
         (["adapt", "{examples}", "-o", "out", "--size", "3"], 2, "between 16 and 1024"),
         (["adapt", "{examples}", "-o", "out", "--device", "gpu"], 2, "auto, cpu, cuda"),
         (["adapt", "{examples}", "-o", "out", "--device", "cuda:99"], 1, "no device cuda:99"),
-        (["run", "{model}", "a.jpg", "--precision", "fp16"], 1, "no FP16"),
+        (["run", "{model}", "a.jpg", "--precision", "fp16", "--engine", "cpu"], 1, "no FP16"),
     ],
 )
 def test_a_mistake_is_named_briefly(arguments, status, cause, examples, model, tmp_path):

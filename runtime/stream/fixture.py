@@ -45,15 +45,15 @@ class FixtureWatcher:
             self._note_presence(area)
         if is_new_rest and (area or knows_empty):
             self._judged = scene.small
-            # A thing that was there at the start is in the background; only the model sees it.
-            self._is_in_background = not area
             if self._judge(self._at_rest[::-1], step).status == "empty":
                 scene.take_as_empty()
+            # A thing that was there at the start is in the background; only the model sees it.
+            self._is_in_background = bool(self._reported) and not area
         elif area and self._passing and scene.time - self._arrived > RESTLESS_SECONDS:
             self._judge(self._passing, step)
         elif not area and scene.time - self._occupied >= CLEAR_SECONDS:
             self._conclude_passage(step)
-            if not self._is_in_background:
+            if self._reported and not self._is_in_background:
                 self._clear(step)
                 self._judged = None
         if self._reported:

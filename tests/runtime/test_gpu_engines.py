@@ -72,7 +72,7 @@ def test_a_failing_engine_is_passed_over_aloud_and_never_if_named(
 
 
 def test_an_upgrade_or_a_damaged_plan_means_a_new_build(model, fake_gpu):
-    Recognizer.load(model)._engine.file.write_bytes(b"damaged")
+    Recognizer.load(model)._folder.current.engine.file.write_bytes(b"damaged")
     Recognizer.load(model)
     fake_gpu.__version__ = "11.0.0"
 

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from fewsight.runtime import FewsightError, Recognizer
-from fewsight.runtime.stream.video import video_writer
+from support.clips import save_clip
 from support.drawing import swatch
 
 
@@ -30,9 +30,7 @@ def test_a_picture_has_one_answer_however_it_comes(model, tmp_path, precision):
 
 def test_a_clip_gives_every_frame_in_order(model, tmp_path):
     colours = ["red"] * 6 + ["blue"] * 6
-    with video_writer(clip := tmp_path / "clip.mp4", 48, 40, rate=4) as add:
-        for seed, colour in enumerate(colours):
-            add(swatch(colour, seed))
+    clip = save_clip(tmp_path / "clip.mp4", [swatch(colour, 0) for colour in colours], rate=4)
 
     results = list(Recognizer.load(model).stream(clip))
 

@@ -2,7 +2,10 @@
 
 import json
 import os
+import signal
 import socket
+import threading
+from contextlib import contextmanager
 import subprocess
 import sys
 from pathlib import Path
@@ -41,3 +44,31 @@ def torchrun(*arguments):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
+
+
+@contextmanager
+def running(*arguments, env=None):
+    """A command in the background; `rows` fills with its JSON Lines."""
+    command, pipes = [FEWSIGHT, *map(str, arguments)], {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, env=os.environ | (env or {}), **pipes) as process:
+        process.rows = []
+
+        def read():
+            for line in process.stdout:
+                process.rows.append(json.loads(line))
+
+        (reader := threading.Thread(target=read, daemon=True)).start()
+        try:
+            yield process
+        finally:
+            process.kill()
+            reader.join()
+
+
+def stopped(process, number=signal.SIGTERM):
+    """What it wrote to standard error."""
+    process.send_signal(number)
+    notices = process.stderr.read()
+    assert process.wait() == 0, notices
+    assert "Traceback" not in notices
+    return notices

@@ -75,6 +75,10 @@ class MqttOutput:
         self._client.loop_start()
         threading.Thread(target=self._send, daemon=True).start()
 
+    @property
+    def is_connected(self) -> bool:
+        return self._is_connected
+
     def put(self, report: Report, is_live: bool) -> None:
         message = json.dumps(report.to_dict() | {"device": self._device})
         with self._changed:

@@ -10,8 +10,8 @@ def test_the_demo_rejects_the_untaught_thing_and_leaves_a_video(tmp_path):
     done = fewsight("demo", cwd=tmp_path)
 
     assert "synthetic" in done.stdout
-    assert "unknown x" in next(line for line in done.stdout.splitlines() if "bottle" in line)
-    assert sum(1 for _ in read_video(tmp_path / "fewsight-demo" / "annotated.mp4")) == 80
+    assert "unknown" in next(line for line in done.stdout.splitlines() if "bottle" in line)
+    assert sum(1 for _ in read_video(tmp_path / "fewsight-demo" / "annotated.mp4")) == 4 * 29
 
 
 def test_the_demo_fails_on_a_wrong_answer(tmp_path, transformer, monkeypatch):
@@ -20,7 +20,7 @@ def test_the_demo_fails_on_a_wrong_answer(tmp_path, transformer, monkeypatch):
 
     monkeypatch.setitem(THINGS, "bottle", THINGS["apple"])
 
-    with pytest.raises(FewsightError, match="The demo got the"):
+    with pytest.raises(FewsightError, match="The demo got"):
         walkthrough.run_demo(tmp_path, AdaptOptions(encoder=transformer, mode="instant"))
 
 

@@ -1,8 +1,15 @@
+import threading
 from pathlib import Path
 
 import pytest
 
-from fewsight.runtime.stream.sources import Failure, frames_of
+from fewsight.runtime.stream.frames import Failure
+from fewsight.runtime.stream.sources import Clip, parts_of
+
+
+def frames_of(sources):
+    for part in parts_of(sources):
+        yield from part.frames(threading.Event()) if isinstance(part, Clip) else [part]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,79 @@
+import threading
+
+import pytest
+
+from fewsight.runtime.stream.outputs.outlet import Outlet
+from fewsight.runtime.stream.outputs.unknowns import UnknownFolder
+from support.clips import save_clip, table
+from support.command import fewsight, json_lines
+from support.drawing import swatch
+
+
+def test_a_stuck_output_never_holds_a_live_source():
+    written, started, release = [], threading.Event(), threading.Event()
+    outlet = Outlet("lines", lambda n: (started.set(), release.wait(), written.append(n)), room=2)
+    outlet.put(0, is_live=True)
+    started.wait()
+
+    for number in range(1, 10):
+        outlet.put(number, is_live=True)
+    release.set()
+    outlet.close()
+
+    assert (written, outlet.dropped) == ([0, 1, 2], 7)
+
+
+def test_a_file_waits_for_its_output():
+    written = []
+    outlet = Outlet("lines", written.append, room=1)
+
+    for number in range(500):
+        outlet.put(number, is_live=False)
+    outlet.close()
+
+    assert written == list(range(500))
+
+
+def test_unknown_pictures_stop_at_the_limit_and_delete_nothing(tmp_path):
+    (tmp_path / "mine.jpg").write_bytes(bytes(5000))
+    folder = UnknownFolder(tmp_path, megabytes=0.01)
+
+    for number in range(10):
+        folder.add((str(number), swatch("red", number)))
+
+    sizes = [path.stat().st_size for path in tmp_path.iterdir()]
+    assert 5000 in sizes
+    assert 5000 < sum(sizes) <= 10_000
+    assert folder.refused == 11 - len(sizes)
+
+
+@pytest.fixture
+def clip(tmp_path):
+    return save_clip(tmp_path / "clip.mp4", [table()] * 35 + [table(("yellow", 60, 40))] * 10)
+
+
+def test_an_unknown_thing_is_saved_under_its_event(model, clip, tmp_path):
+    done = fewsight("run", model, clip, "--objects", "--json", "--save-unknown", tmp_path / "new")
+
+    ((event,), (picture,)) = json_lines(done), (tmp_path / "new").iterdir()
+
+    assert picture.name.endswith(f"{event['event_id']}.jpg")
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "cause"),
+    [
+        (["--save", "clip.mp4"], 2, "would overwrite the source"),
+        (["--save", "a.gif"], 2, "writes .mp4"),
+        (["--roi", "1,2,3"], 2, "X,Y,W,H"),
+        (["--roi", "0, 0, 500, 50"], 1, "outside the picture of 160 x 120"),
+        (["--events", "--objects"], 2, "not both"),
+    ],
+)
+def test_a_mistake_is_named_once_and_loses_nothing(model, clip, options, status, cause):
+    before = clip.read_bytes()
+
+    done = fewsight("run", model, clip, *options, status=status, cwd=clip.parent)
+
+    assert (done.stdout + done.stderr).count(cause) == 1
+    assert clip.read_bytes() == before

@@ -1,0 +1,61 @@
+"""Real servers on loopback, which the tests start and kill."""
+
+import shutil
+import socket
+import subprocess
+import time
+
+from support.needs import lacking
+
+
+def program(name):
+    return shutil.which(name) or lacking(f"{name} is not installed")
+
+
+def wait_until(condition, seconds=60):
+    """The limit only keeps a broken test from hanging; `benchmarks/` measures how long it takes."""
+    end = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < end, "it never happened"
+        time.sleep(0.02)
+    return found
+
+
+class Server:
+    def __init__(self, command, port, folder):
+        self._command, self.port, self._folder = command, port, folder
+        self.start()
+
+    def start(self):
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        self.process = subprocess.Popen(self._command, cwd=self._folder, **quiet)
+        wait_until(self._is_listening)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def _is_listening(self):
+        assert self.process.poll() is None, f"{self._command} ended"
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+def mosquitto(folder, port, *settings):
+    """It keeps subscriptions across a kill."""
+    lines = [f"listener {port} 127.0.0.1", *(settings or ["allow_anonymous true"]), "user root"]
+    lines += ["persistence true", "autosave_interval 1", "autosave_on_changes true"]
+    (folder / "mosquitto.conf").write_text("\n".join(lines) + "\n")
+    return Server([program("mosquitto"), "-c", "mosquitto.conf"], port, folder)
+
+
+def mediamtx(folder, port, password):
+    """Anyone may publish; reading takes the user `viewer` and `password`."""
+    others = "".join(f"{name}: false\n" for name in ("rtmp", "hls", "webrtc", "srt"))
+    (folder / "mediamtx.yml").write_text(
+        f"rtspAddress: 127.0.0.1:{port}\nrtspTransports: [tcp]\n{others}"
+        "authInternalUsers:\n- {user: any, permissions: [{action: publish}]}\n"
+        f"- {{user: viewer, pass: '{password}', permissions: [{{action: read}}]}}\n"
+        "paths: {camera: {}}\n"
+    )
+    return Server([program("mediamtx"), "mediamtx.yml"], port, folder)
