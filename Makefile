@@ -1,22 +1,23 @@
 # `make demo` and `make test` set up all they need in .venv. PYTHON chooses the interpreter.
 PYTHON ?= python3
 BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet
+JETSON_RELEASE ?= /etc/nv_tegra_release
 
-# The pinned versions need Python 3.11; on 3.10 pip chooses within the declared ranges.
-PINS = $(shell $(PYTHON) -c "import sys; print('-c requirements/dev.txt' * (sys.version_info >= (3, 11)))")
-
-.PHONY: demo install test lint
+.PHONY: demo install develop test lint
 
 demo: install
 	$(BIN)/fewsight demo
 
 install: .venv/.installed
 
-test: .venv/.developing
+develop: .venv/.developing
+
+test: develop
 	$(BIN)/pytest
 
 # The folders here install as `fewsight.*`, so mypy must find them under that name.
-lint: .venv/.developing
+lint: develop
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	mkdir -p .venv/typed && ln -sfn "$(CURDIR)" .venv/typed/fewsight
@@ -26,13 +27,38 @@ lint: .venv/.developing
 		--config-file fewsight/pyproject.toml fewsight/benchmarks
 	$(BIN)/lint-imports
 
+ifeq ($(wildcard $(JETSON_RELEASE)),)
+
+# The pinned versions need Python 3.11; on 3.10 pip chooses within the declared ranges.
+PINS = $(shell $(BIN)/python -c "import sys; print('-c requirements/dev.txt' * (sys.version_info >= (3, 11)))")
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e .
+	$(PIP) -e .
 	touch $@
 
 .venv/.developing: pyproject.toml requirements/dev.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet $(PINS) -e ".[dev]"
+	$(PIP) $(PINS) -e ".[dev]"
 	touch .venv/.installed $@
+
+else
+
+# A Jetson's Torch and TensorRT are the system's, and pip must not replace them.
+PINS = -c requirements/jetpack$(if $(shell grep '^. R36' $(JETSON_RELEASE)),6,7).txt
+NEEDS = $(shell $(PYTHON) -c "import torchvision" 2> /dev/null && echo adapt || echo run)
+
+$(BIN)/python:
+	$(PYTHON) -m venv --system-site-packages .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/python
+	$(PIP) $(PINS) -r requirements/$(NEEDS).txt cuda-bindings
+	$(PIP) --no-deps -e .
+	touch $@
+
+.venv/.developing: .venv/.installed
+	$(PIP) $(PINS) build matplotlib paho-mqtt pytest "setuptools>=77"
+	touch $@
+
+endif

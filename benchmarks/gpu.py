@@ -78,7 +78,7 @@ def time_engines(architecture: str, device: torch.device, seconds: float) -> Non
     settings = ARCHITECTURES[architecture]
     # By default every residual branch starts at zero, which would hide its errors.
     arguments = {"img_size": 224, "init_values": 0.1} if settings else {"zero_init_last": False}
-    network = timm.create_model(architecture, num_classes=0, **arguments)  # type: ignore[arg-type]
+    network = timm.create_model(architecture, num_classes=0, **arguments)
     recipe = {"input_size": [3, 224, 224], "mean": [0.5] * 3, "std": [0.25] * 3} | settings
     with TemporaryDirectory() as scratch:
         save_file(network.state_dict(), Path(scratch, "model.safetensors"))
@@ -132,9 +132,7 @@ def time_stage_two(device: torch.device, steps: int) -> None:
         accuracies.append([(found == task.episode.known_labels).mean() for found in (ours, theirs)])
     (fast, slow), (our_share, their_share) = np.median(times, axis=0), np.mean(accuracies, axis=0)
     print(f"\n{steps} steps of OFL-Lite on ResNet-12: {fast:.2f} s, a plain FP32 loop {slow:.2f} s")
-    print(
-        f"{slow / fast:.2f} times as fast; right answers: {our_share:.1%} and {their_share:.1%}"
-    )
+    print(f"{slow / fast:.2f} times as fast; right answers: {our_share:.1%} and {their_share:.1%}")
 
 
 def plain_loop(

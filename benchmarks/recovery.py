@@ -32,7 +32,10 @@ def main(model: Path) -> None:
     with TemporaryDirectory() as scratch:
         server = servers.mediamtx(Path(scratch), port := command.free_port(), "x")
         address = f"rtsp://viewer:x@127.0.0.1:{port}/camera"
-        with cameras.publishing(port, np.zeros((48, 64, 3), np.uint8)), command.running("run", model, address, "--json") as run:
+        with (
+            cameras.publishing(port, np.zeros((48, 64, 3), np.uint8)),
+            command.running("run", model, address, "--json") as run,
+        ):
             measure("RTSP", lambda: is_flowing(run), server.kill, server.start)
         server.kill()
         with command.running("run", model, "videotestsrc is-live=true ! queue", "--json") as run:
@@ -61,7 +64,10 @@ def seconds_until(condition: Callable[[], bool]) -> float:
 
 
 def measure(
-    name: str, works: Callable[[], bool], kill: Callable[[], None], restart: Callable[[], None] | None
+    name: str,
+    works: Callable[[], bool],
+    kill: Callable[[], None],
+    restart: Callable[[], None] | None,
 ) -> None:
     noticed, recovered = [], []
     for outage in OUTAGES:

@@ -64,14 +64,23 @@ def with_empty_belt(frames: list[Pixels], count: int) -> list[Pixels]:
     """Real frames of the empty belt, with fresh sensor noise, in the clip's own pause."""
     random, empty = np.random.default_rng(0), frames[EMPTY_BELT]
     noise = (random.normal(0, 2, (*empty[0].shape[:2], 1)) for _ in range(64))
-    noisy = [(empty[n % len(empty)] + grain).clip(0, 255).astype(np.uint8) for n, grain in enumerate(noise)]
-    return frames[: EMPTY_BELT.stop] + [noisy[n % 64] for n in range(count)] + frames[EMPTY_BELT.stop :]
+    noisy = [
+        (empty[n % len(empty)] + grain).clip(0, 255).astype(np.uint8)
+        for n, grain in enumerate(noise)
+    ]
+    return (
+        frames[: EMPTY_BELT.stop]
+        + [noisy[n % 64] for n in range(count)]
+        + frames[EMPTY_BELT.stop :]
+    )
 
 
 def timed_run(model: Path, clip: Path, *options: str) -> tuple[float, float, list[str]]:
     """Seconds from the engine being ready to the end, the same with start-up, and the answers."""
     start, command = time.perf_counter(), [FEWSIGHT, "run", model, clip, "--json", *options]
-    with subprocess.Popen(cast(Command, command), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
+    with subprocess.Popen(
+        cast(Command, command), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as run:
         assert run.stderr
         assert run.stdout
         next(line for line in run.stderr if line.startswith("Engine"))
@@ -110,11 +119,15 @@ def lag(model: Path, frames: list[Pixels], rounds: int) -> None:
     # Snow changes in every frame, so none is spared the encoder.
     caps = f"video/x-raw,width=480,height=270,framerate={round(3 / encoder)}/1"
     lags = []
-    for row in islice(live_rows(model, f"videotestsrc is-live=true pattern=snow ! {caps}"), 200 * rounds):
+    for row in islice(
+        live_rows(model, f"videotestsrc is-live=true pattern=snow ! {caps}"), 200 * rounds
+    ):
         captured = datetime.fromisoformat(row["captured_at"].replace("Z", "+00:00"))
         lags.append((datetime.now(timezone.utc) - captured).total_seconds() / encoder)
     half, most = np.percentile(lags, [50, 99])
-    print(f"\nEncoder {1000 * encoder:.0f} ms, source {round(3 / encoder)} frames/s, {len(lags)} results")
+    print(
+        f"\nEncoder {1000 * encoder:.0f} ms, source {round(3 / encoder)} frames/s"
+    )
     print(f"Lag in encoder times: p50 {half:.2f}, p99 {most:.2f}")
 
 
@@ -140,7 +153,9 @@ def memory(model: Path, frames: list[Pixels], _rounds: int) -> None:
             if pages := int(Path(f"/proc/{run.pid}/statm").read_text().split()[1]):
                 sizes[row["frame"]] = pages * 4096 / 1e6
     fifths = [max(part) for part in np.array_split(list(sizes.values()), 5)]
-    print(f"\n{len(once) * laps} frames, {len(answers)} events; all right: {answers == EXPECTED * laps}")
+    print(
+        f"\n{len(once) * laps} frames, {len(answers)} events; right: {answers == EXPECTED * laps}"
+    )
     print("Resident MB, the most in each fifth:", ", ".join(f"{size:.0f}" for size in fifths))
 
 

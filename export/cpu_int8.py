@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from ..toolkit.arrays import Arrays, Floats, Pixels
-from .backends.backend import INPUT
 from ..toolkit.errors import FewsightError
+from .backends.backend import INPUT
 from .backends.onnx_runtime import CpuBackend
 from .fusion import CONTRIB, Graph, absorb_affine, fuse_attention
 from .parity import FP32_TOLERANCE, relative_error

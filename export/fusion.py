@@ -21,8 +21,8 @@ class Graph:
     def __init__(self, model: onnx.ModelProto) -> None:
         self._model, self.nodes = model, list(model.graph.node)
         self.weights: Arrays = {t.name: numpy_helper.to_array(t) for t in model.graph.initializer}
-        self.maker = {name: node for node in self.nodes for name in node.output}
-        self._readers = defaultdict(list)
+        self.maker: dict[str, onnx.NodeProto] = {name: node for node in self.nodes for name in node.output}
+        self._readers: dict[str, list[onnx.NodeProto]] = defaultdict(list)
         for node in self.nodes:
             for name in node.input:
                 self._readers[name].append(node)
@@ -89,8 +89,8 @@ def fuse_attention(model: onnx.ModelProto) -> onnx.ModelProto:
 def _packed_source(graph: Graph, name: str) -> onnx.NodeProto | None:
     """The reshape to batch x tokens x 3 x heads x width from which `name` is only rearranged."""
     while (node := graph.maker.get(name)) and node.op_type in _REARRANGING:
-        shape = graph.weights.get(node.input[1], []) if node.op_type == "Reshape" else []
-        if len(shape) == 5 and shape[2] == 3:
+        shape = graph.weights.get(node.input[1]) if node.op_type == "Reshape" else None
+        if shape is not None and len(shape) == 5 and shape[2] == 3:
             return node
         name = node.input[0]
     return None

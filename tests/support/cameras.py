@@ -46,7 +46,10 @@ def publishing(port, pixels, rate=20):
     def publish():
         address = f"rtsp://127.0.0.1:{port}/camera"
         while not done.wait(0.1):
-            with suppress(av.FFmpegError), av.open(address, "w", "rtsp", {"rtsp_transport": "tcp"}) as output:
+            with (
+                suppress(av.FFmpegError),
+                av.open(address, "w", "rtsp", {"rtsp_transport": "tcp"}) as output,
+            ):
                 stream = output.add_stream("h264", rate, options={"tune": "zerolatency", "g": "10"})
                 stream.height, stream.width = pixels.shape[:2]
                 while not done.wait(1 / rate):

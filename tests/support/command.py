@@ -4,10 +4,10 @@ import json
 import os
 import signal
 import socket
-import threading
-from contextlib import contextmanager
 import subprocess
 import sys
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 FEWSIGHT = Path(sys.executable).with_name("fewsight")
@@ -49,7 +49,10 @@ def free_port():
 @contextmanager
 def running(*arguments, env=None):
     """A command in the background; `rows` fills with its JSON Lines."""
-    command, pipes = [FEWSIGHT, *map(str, arguments)], {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    command, pipes = (
+        [FEWSIGHT, *map(str, arguments)],
+        {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE},
+    )
     with subprocess.Popen(command, text=True, env=os.environ | (env or {}), **pipes) as process:
         process.rows = []
 

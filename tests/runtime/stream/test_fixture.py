@@ -22,7 +22,9 @@ def showing(*script):
 def recognizer(request, tmp_path_factory, transformer):
     """Knows the empty scale from the background alone, or from pictures too."""
     root = tmp_path_factory.mktemp("scale")
-    classes = {c: [scale(c, shift, seed) for seed, shift in enumerate(range(-8, 9, 2))] for c in TAUGHT}
+    classes = {
+        c: [scale(c, shift, seed) for seed, shift in enumerate(range(-8, 9, 2))] for c in TAUGHT
+    }
     empty = None
     if request.param == "taught":
         classes["nothing"], empty = [scale(seed=seed) for seed in range(3)], root / "in" / "nothing"
@@ -52,7 +54,10 @@ def test_a_thing_that_stays_is_neither_repeated_nor_forgotten(answers, monkeypat
     monkeypatch.setattr(LoadedModel, "embed", lambda *given: calls.append(1) or embed(*given))
     nudged = [scale("blue", shift=4)] * 300
 
-    assert answers(showing((None, 10), ("blue", 600)) + nudged + showing((None, 10))) == ["blue", "empty"]
+    assert answers(showing((None, 10), ("blue", 600)) + nudged + showing((None, 10))) == [
+        "blue",
+        "empty",
+    ]
     assert len(calls) <= 12
 
 

@@ -71,14 +71,18 @@ def test_a_killed_pipeline_is_restarted_and_a_signal_leaves_a_video(model, tmp_p
     assert re.fullmatch(r"\d{4}-\d\d-\d\dT[\d:.]+Z", results[0]["captured_at"])
     assert f"from {len(results)} frame(s)" in notices
     lost = re.search(r"(\d+) video frames", notices)
-    assert sum(1 for _ in read_video(tmp_path / "a.mp4")) == len(results) - int(lost[1] if lost else 0)
+    assert sum(1 for _ in read_video(tmp_path / "a.mp4")) == len(results) - int(
+        lost[1] if lost else 0
+    )
     assert not Path(f"/proc/{child}").exists()
 
 
 def test_a_finite_pipeline_loses_no_frame_and_ends(model):
     program("gst-launch-1.0")
 
-    results = Recognizer.load(model).stream("videotestsrc num-buffers=40 ! video/x-raw,framerate=10/1")
+    results = Recognizer.load(model).stream(
+        "videotestsrc num-buffers=40 ! video/x-raw,framerate=10/1"
+    )
 
     assert [(result.frame, result.time) for result in results] == [(n, n / 10) for n in range(40)]
 
@@ -95,7 +99,10 @@ def test_a_camera_that_hangs_is_lost_and_no_frame_is_invented(model, monkeypatch
     monkeypatch.setattr(cameras, "READ_SECONDS", 0.5)
     shown, calls, embed = [RED], [], LoadedModel.embed
     monkeypatch.setattr(LoadedModel, "embed", lambda *given: calls.append(1) or embed(*given))
-    with mjpeg_camera(free_port(), lambda: shown[0]) as address, closing(Recognizer.load(model).stream(address)) as reports:
+    with (
+        mjpeg_camera(free_port(), lambda: shown[0]) as address,
+        closing(Recognizer.load(model).stream(address)) as reports,
+    ):
         assert [result.candidates[0].label for result in islice(reports, 5)] == ["red"] * 5
         shown[0] = None
         lost = next(report for report in reports if report.type == "source")
@@ -154,7 +161,12 @@ def test_secrets_are_hidden(address, shown):
 @pytest.mark.parametrize(
     ("address", "kind"),
     [
-        *[("0", "camera"), ("/dev/video2", "camera"), ("RTSP://cam", "network"), ("csi://1", "csi")],
+        *[
+            ("0", "camera"),
+            ("/dev/video2", "camera"),
+            ("RTSP://cam", "network"),
+            ("csi://1", "csi"),
+        ],
         *[("v4l2src ! queue", "pipeline"), ("wow!.jpg", None), ("my cat!.jpg", None), ("7", None)],
     ],
 )

@@ -68,7 +68,10 @@ def test_things_that_brush_past_each_other_stay_two(events):
 
 
 def test_things_close_behind_each_other_are_counted(events):
-    frames = [table(*[("red", x - n, 40) for n in (0, 45, 90) if -30 < x - n < 170]) for x in range(-24, 260, 12)]
+    frames = [
+        table(*[("red", x - n, 40) for n in (0, 45, 90) if -30 < x - n < 170])
+        for x in range(-24, 260, 12)
+    ]
 
     assert len(events(EMPTY + frames + EMPTY)) == 3
 

@@ -44,8 +44,19 @@ def subscribed(port, prepare=lambda client: None):
 def test_events_raised_while_the_broker_is_down_arrive_afterwards(model, broker, tmp_path):
     shown, frames = [table()], []
     camera = mjpeg_camera(free_port(), lambda: frames.append(1) or shown[0])
-    options = ["--objects", "--json", "--mqtt", f"mqtt://127.0.0.1:{broker.port}", "--device-id", "a/#"]
-    with subscribed(broker.port) as seen, camera as address, running("run", model, address, *options) as run:
+    options = [
+        "--objects",
+        "--json",
+        "--mqtt",
+        f"mqtt://127.0.0.1:{broker.port}",
+        "--device-id",
+        "a/#",
+    ]
+    with (
+        subscribed(broker.port) as seen,
+        camera as address,
+        running("run", model, address, *options) as run,
+    ):
         wait_until(lambda: len(frames) > 60 and seen.get("fewsight/a%2F%23/availability"))
         wait_until((tmp_path / "mosquitto.db").exists)
         broker.kill()
@@ -74,9 +85,26 @@ def test_the_broker_announces_a_device_that_dies(model, broker):
 
 
 def test_tls_and_credentials(model, examples, tmp_path):
-    certificate = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1", "-out", "cert.pem"]
+    certificate = [
+        "-subj",
+        "/CN=test",
+        "-addext",
+        "subjectAltName=IP:127.0.0.1",
+        "-out",
+        "cert.pem",
+    ]
     for command in (
-        [program("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", "key.pem", *certificate],
+        [
+            program("openssl"),
+            "req",
+            "-x509",
+            "-newkey",
+            "rsa:2048",
+            "-nodes",
+            "-keyout",
+            "key.pem",
+            *certificate,
+        ],
         [program("mosquitto_passwd"), "-c", "-b", "passwords", "till", "se/s@me"],
     ):
         subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
@@ -89,7 +117,9 @@ def test_tls_and_credentials(model, examples, tmp_path):
 
     def publish(password, *more, status):
         address = f"mqtts://till:{password}@127.0.0.1:{port}"
-        return fewsight("run", model, examples / "red", "--mqtt", address, "--device-id=x", *more, status=status).stderr
+        return fewsight(
+            "run", model, examples / "red", "--mqtt", address, "--device-id=x", *more, status=status
+        ).stderr
 
     try:
         with subscribed(port, sign_in) as seen:
@@ -122,7 +152,9 @@ def test_a_full_queue_drops_the_oldest_and_counts_them(broker, tmp_path, monkeyp
     assert output.dropped == 7
 
 
-@pytest.mark.parametrize("url", ["broker", "http://broker", "mqtt://", "mqtt://a:port", "mqtt://a/b/#"])
+@pytest.mark.parametrize(
+    "url", ["broker", "http://broker", "mqtt://", "mqtt://a:port", "mqtt://a/b/#"]
+)
 def test_a_wrong_address_is_refused(url):
     with pytest.raises(FewsightError, match=r"mqtt|MQTT"):
         mqtt.Broker.at(url)
