@@ -79,19 +79,86 @@ def demo(
     print("  fewsight adapt examples/ -o shop\n  fewsight run shop photos/ clip.mp4")
 
 
-@app.command(epilog=example("adapt examples/ -o shop", "adapt examples/ -o shop --mode full"))
+@app.command(epilog=example("adapt examples/ -o shop", "adapt shop --mode full"))
 @offering(AdaptOptions)
 def adapt(
-    examples: Annotated[Path, Argument(metavar="EXAMPLES", help="A folder of <class>/<picture>.")],
-    output: Output,
+    examples: Annotated[
+        Path, Argument(metavar="EXAMPLES", help="A folder of <class>/<picture>, or a model.")
+    ],
     options: AdaptOptions,
+    output: Annotated[Path | None, Option("--output", "-o", help="The folder to write.")] = None,
 ) -> None:
-    """Teach a model from a few pictures of each thing."""
-    from .runtime.display import adapt_summary
+    """Teach a model from a few pictures of each thing.
 
-    report = runtime.adapt(examples, output, options)
-    print(adapt_summary(report))
-    raise typer.Exit(bool(report.unreadable))
+    Given a model and no -o, teach it again from the examples that it holds.
+    """
+    show_report(runtime.adapt(examples, output, options))
+
+
+classes = typer.Typer(no_args_is_help=True, help="Change a model's classes, without training.")
+app.add_typer(classes, name="classes", epilog=example("classes add shop pear pears/"))
+Name = Annotated[str, Argument(metavar="NAME", help="A class.")]
+
+
+@classes.command(epilog=example("classes add shop pear pears/"))
+def add(
+    model: Model,
+    name: Name,
+    pictures: Annotated[list[Path], Argument(metavar="PICTURES...", help="Files or folders.")],
+) -> None:
+    """Add a class, or more examples of one."""
+    from .runtime import editing
+
+    show_report(editing.add_examples(model, name, pictures))
+
+
+@classes.command(epilog=example("classes remove shop pear"))
+def remove(model: Model, name: Name) -> None:
+    """Remove a class; its id is never used again."""
+    from .runtime import editing
+
+    show_report(editing.remove_class(model, name))
+
+
+@classes.command(epilog=example("classes rename shop pear 'Conference pear'"))
+def rename(
+    model: Model,
+    old: Annotated[str, Argument(metavar="OLD")],
+    new: Annotated[str, Argument(metavar="NEW")],
+) -> None:
+    """Rename a class; it keeps its id."""
+    from .runtime import editing
+
+    info(editing.rename_class(model, old, new).folder)
+
+
+@app.command(
+    epilog=example("calibrate shop --keep 95%", "calibrate shop --reject 0.9 --unknown others/")
+)
+def calibrate(
+    model: Model,
+    keep: Annotated[str | None, Option(metavar="SHARE", help="Of known things.")] = None,
+    reject: Annotated[str | None, Option(metavar="SHARE", help="Of unknown things.")] = None,
+    unknown: Annotated[
+        Path | None,
+        Option(metavar="FOLDER", help="Pictures of other things, in place of any before."),
+    ] = None,
+) -> None:
+    """Move the threshold, without training.
+
+    With no option, go back to the balance between keeping and rejecting.
+    """
+    from .runtime import editing
+
+    show_report(editing.calibrate(model, editing.target_of(keep, reject), unknown))
+
+
+@app.command(epilog=example("rollback shop"))
+def rollback(model: Model) -> None:
+    """Undo the last change to a model."""
+    from .runtime import editing
+
+    info(editing.rollback(model).folder)
 
 
 @app.command(
@@ -154,11 +221,14 @@ def update(
     show(f"{printable(str(model))} is now {loaded.id} ({loaded.engine}).")
 
 
-@app.command(epilog=example("evaluate shop test/"))
+@app.command(epilog=example("evaluate shop test/ --report report.html"))
 def evaluate(
     model: Model,
     folder: Annotated[Path, Argument(metavar="FOLDER", help="A folder of <class>/<picture>.")],
     as_json: Json = False,
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Also write a page with the mistakes.")
+    ] = None,
     engine: EngineOption = "auto",
     precision: PrecisionOption = "auto",
 ) -> None:
@@ -170,10 +240,8 @@ def evaluate(
 
     from .runtime import evaluation
     from .runtime.display import evaluation_summary
-    from .runtime.loaded import LoadedModel
-    from .toolkit.model.storage import StoredModel
 
-    found = evaluation.evaluate(LoadedModel.of(StoredModel.open(model), engine, precision), folder)
+    found = evaluation.evaluate(model, folder, engine, precision, report)
     show(asdict(found) if as_json else evaluation_summary(found))
     raise typer.Exit(bool(found.unreadable))
 
@@ -290,6 +358,13 @@ def doctor() -> None:
 
     show(as_table(findings := examine()))
     raise typer.Exit(any(finding.state == "problem" for finding in findings))
+
+
+def show_report(report: "runtime.AdaptReport") -> None:
+    from .runtime.display import adapt_summary
+
+    show(adapt_summary(report))
+    raise typer.Exit(bool(report.unreadable))
 
 
 def show(result: str | dict[str, object]) -> None:

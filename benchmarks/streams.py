@@ -125,9 +125,7 @@ def lag(model: Path, frames: list[Pixels], rounds: int) -> None:
         captured = datetime.fromisoformat(row["captured_at"].replace("Z", "+00:00"))
         lags.append((datetime.now(timezone.utc) - captured).total_seconds() / encoder)
     half, most = np.percentile(lags, [50, 99])
-    print(
-        f"\nEncoder {1000 * encoder:.0f} ms, source {round(3 / encoder)} frames/s"
-    )
+    print(f"\nEncoder {1000 * encoder:.0f} ms, source {round(3 / encoder)} frames/s")
     print(f"Lag in encoder times: p50 {half:.2f}, p99 {most:.2f}")
 
 

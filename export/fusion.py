@@ -21,7 +21,9 @@ class Graph:
     def __init__(self, model: onnx.ModelProto) -> None:
         self._model, self.nodes = model, list(model.graph.node)
         self.weights: Arrays = {t.name: numpy_helper.to_array(t) for t in model.graph.initializer}
-        self.maker: dict[str, onnx.NodeProto] = {name: node for node in self.nodes for name in node.output}
+        self.maker: dict[str, onnx.NodeProto] = {
+            name: node for node in self.nodes for name in node.output
+        }
         self._readers: dict[str, list[onnx.NodeProto]] = defaultdict(list)
         for node in self.nodes:
             for name in node.input:

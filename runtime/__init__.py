@@ -10,6 +10,7 @@ from .results import Candidate, Cleared, Result, SourceChange
 if TYPE_CHECKING:
     from .adaptation.pipeline import adapt
     from .adaptation.report import AdaptReport
+    from .adaptation.review import Finding
     from .recognizer import Recognizer
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "Candidate",
     "Cleared",
     "FewsightError",
+    "Finding",
     "Recognizer",
     "Result",
     "SourceChange",
@@ -28,6 +30,7 @@ __all__ = [
 _HOMES = {
     "adapt": ".adaptation.pipeline",
     "AdaptReport": ".adaptation.report",
+    "Finding": ".adaptation.review",
     "Recognizer": ".recognizer",
 }
 

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from itertools import groupby
+
 from ..toolkit.model.manifest import OperatingPoint
 from ..toolkit.model.storage import StoredModel, TrainedModel
 from ..toolkit.model.trained import TrainedManifest, Training
 from ..toolkit.text import percent, table
 from .adaptation.report import AdaptReport
+from .adaptation.review import Finding
 from .evaluation import Evaluation
+
+_SHOWN = 8  # findings of a kind
 
 
 def adapt_summary(report: AdaptReport) -> str:
@@ -15,8 +21,9 @@ def adapt_summary(report: AdaptReport) -> str:
         ("model", f"{report.path} ({report.model})"),
         ("classes", f"{len(report.classes)}, from {sum(report.classes.values())} examples"),
         ("mode", report.mode),
-        ("engine", report.engine),
+        *([("engine", report.engine)] if report.engine else []),
         *_estimates(report),
+        *_findings(report.findings),
     ]
     return table(rows)
 
@@ -58,6 +65,15 @@ def evaluation_summary(evaluation: Evaluation) -> str:
     ]
     header = ("folder", "counts as", "pictures", "right", "rejected")
     return f"{table([header, *classes])}\n\n{table(figures)}"
+
+
+def _findings(findings: Sequence[Finding]) -> list[tuple[str, str]]:
+    rows = []
+    for kind, group in groupby(findings, lambda finding: finding.kind):
+        texts = [finding.text for finding in group]
+        more = [f"And {len(texts) - _SHOWN} more."] * (len(texts) > _SHOWN)
+        rows += [(str(kind), text) for text in texts[:_SHOWN] + more]
+    return rows
 
 
 def _training(training: Training) -> list[tuple[str, str]]:

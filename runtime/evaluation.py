@@ -2,19 +2,45 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from ..toolkit.choices import EngineName, Precision
 from ..toolkit.data.folders import find_classes
+from ..toolkit.errors import FewsightError
 from ..toolkit.evaluation.metrics import auroc, share
+from ..toolkit.files import write_atomically
+from ..toolkit.model.examples import StoredExamples
+from ..toolkit.model.storage import StoredModel
 from ..toolkit.parallel import ordered_map
 from ..toolkit.progress import log, track
 from .loaded import LoadedModel
+from .results import Result
 from .stream.frames import Frame
 from .stream.watching import answer_frame
+
+
+@dataclass(frozen=True)
+class Judged:
+    truth: str
+    is_known: bool
+    result: Result
+
+    @property
+    def score(self) -> float:
+        return self.result.unknown_score or 0.0
+
+    @property
+    def answer(self) -> str:
+        return self.result.label or self.result.status
+
+    @property
+    def is_right(self) -> bool:
+        return self.result.label == (self.truth if self.is_known else None)
 
 
 @dataclass(frozen=True)
@@ -42,41 +68,65 @@ class Evaluation:
     unreadable: list[str]
 
 
-def evaluate(model: LoadedModel, folder: Path) -> Evaluation:
+def evaluate(
+    model: Path,
+    folder: Path,
+    engine: EngineName = "auto",
+    precision: Precision = "auto",
+    report: Path | None = None,
+) -> Evaluation:
     """A subfolder that is not one of the model's classes counts as unknown."""
-    classes, taught = find_classes(folder), {entry.name for entry in model.manifest.classes}
+    if report and (report.is_dir() or not report.parent.is_dir()):
+        raise FewsightError(f"Cannot write {report}: give a file's name in a folder that exists.")
+    stored, classes = StoredModel.open(model), find_classes(folder)
+    loaded = LoadedModel.of(stored, engine, precision)
+    judged, unreadable = _judge(loaded, classes)
+    found = _summed(judged, unreadable)
+    if report:
+        from .evaluation_page import page
+
+        title = f"{model.resolve().name} on {folder.resolve().name}"
+        write_atomically(
+            report, page(loaded, StoredExamples.read(stored), found, judged, title).encode()
+        )
+    return found
+
+
+def _judge(model: LoadedModel, classes: dict[str, list[Path]]) -> tuple[list[Judged], list[str]]:
+    taught = {entry.name for entry in model.manifest.classes}
     _warn_of_near_misses(set(classes) - taught, taught)
     truths = [name for name, paths in classes.items() for _ in paths]
     frames = (Frame(str(path), path) for paths in classes.values() for path in paths)
     results = ordered_map(partial(answer_frame, model), frames, model.engine.backend.workers)
-    truth_of = {str(path): name for name, paths in classes.items() for path in paths}
-    answers, unreadable = [], []
-    for result in track(results, "Evaluating", len(truths)):
+    judged, unreadable = [], []
+    for truth, result in zip(truths, track(results, "Evaluating", len(truths)), strict=True):
         if result.status == "error":
             log.warning("%s is left out: %s.", result.source, result.error)
             unreadable.append(str(result.source))
         else:
-            answers.append(result)
-    names = np.array([truth_of[str(answer.source)] for answer in answers], object)
-    is_known = np.array([name in taught for name in names], bool)
-    is_nearest = names == np.array([answer.candidates[0].label for answer in answers], object)
-    scores = np.array([answer.unknown_score for answer in answers], float)
-    is_rejected = np.array([answer.status != "known" for answer in answers], bool)
-    is_right = np.where(is_known, is_nearest & ~is_rejected, is_rejected)
-    has_both = is_known.any() and not is_known.all()
-    outcomes = []
-    for name in classes:
-        own = names == name
-        counts = (int(flags.sum()) for flags in (own, is_right[own], is_rejected[own]))
-        outcomes.append(ClassOutcome(name, name in taught, *counts))
+            judged.append(Judged(truth, truth in taught, result))
+    return judged, unreadable
+
+
+def _summed(judged: list[Judged], unreadable: list[str]) -> Evaluation:
+    known, unknown = ([j for j in judged if j.is_known == side] for side in (True, False))
+    by_folder = defaultdict(list)
+    for one in judged:
+        by_folder[one.truth, one.is_known].append(one)
+    scores = (np.array([j.score for j in side]) for side in (known, unknown))
     return Evaluation(
-        accuracy=share(is_nearest[is_known]),
-        auroc=auroc(scores[is_known], scores[~is_known]) if has_both else None,
-        known_kept=share(~is_rejected[is_known]),
-        unknown_rejected=share(is_rejected[~is_known]),
-        known_pictures=int(is_known.sum()),
-        unknown_pictures=int((~is_known).sum()),
-        classes=outcomes,
+        accuracy=share(np.array([j.result.candidates[0].label == j.truth for j in known])),
+        auroc=auroc(*scores) if known and unknown else None,
+        known_kept=share(np.array([j.result.status == "known" for j in known])),
+        unknown_rejected=share(np.array([j.is_right for j in unknown])),
+        known_pictures=len(known),
+        unknown_pictures=len(unknown),
+        classes=[
+            ClassOutcome(
+                *key, len(own), sum(j.is_right for j in own), sum(not j.result.label for j in own)
+            )
+            for key, own in by_folder.items()
+        ],
         unreadable=unreadable,
     )
 

@@ -37,8 +37,20 @@ def check_fields(options: Any) -> None:
         flag, value = about.flag_for(field.name), getattr(options, field.name)
         if about.limits:
             require_range(flag, value, *about.limits)
-        if get_origin(kind) is Literal:
-            require_choice(flag, value, kind)
+        for choices in (kind, *get_args(kind)):
+            if get_origin(choices) is Literal and (value is not None or choices is kind):
+                require_choice(flag, value, choices)
+
+
+def parse_share(option: str, text: str) -> float:
+    """From `0.9` or `90%`."""
+    try:
+        share = float(text.strip().removesuffix("%")) / (100 if "%" in text else 1)
+    except ValueError:
+        share = 0.0
+    if not 0 < share < 1:
+        raise UsageError(f"{option} needs a share between 0 and 1, as 0.9 or 90%, not {text!r}.")
+    return share
 
 
 def require_choice(option: str, value: str, choices: Any) -> None:

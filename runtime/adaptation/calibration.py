@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
-from ...toolkit.arrays import Floats, Integers
+from ...toolkit.arrays import Floats
 from ...toolkit.evaluation.metrics import share
-from ...toolkit.model.manifest import OperatingPoint, Trust
-from .folds import HeldOut
+from ...toolkit.model.examples import StoredExamples
+from ...toolkit.model.manifest import OperatingPoint, Target, Trust
 
 KNOWN_REACH = 3.0  # deviations above the knowns' mean past which nothing is accepted
 LEAST_MARGIN = 0.2  # of the gap between knowns and unknowns, for near-identical examples
@@ -27,9 +28,13 @@ class Evidence:
     perfect: float  # of a picture that lies on its class's prototype
 
 
-def choose_threshold(evidence: Evidence) -> tuple[float, str]:
+def choose_threshold(evidence: Evidence, target: Target | None = None) -> tuple[float, str]:
     """The threshold, and the name of the rule that the evidence allowed."""
     known, unknown = evidence.known, evidence.unknown
+    if target and target.aim == "keep" and len(known) > 1:
+        return _covering(known, target.share), "keep"
+    if target and target.aim == "reject" and len(unknown) > 1:
+        return -_covering(-unknown, target.share), "reject"
     if len(known) and len(unknown):
         return _balanced(known, unknown), "balanced"
     if len(unknown):
@@ -44,26 +49,36 @@ def choose_threshold(evidence: Evidence) -> tuple[float, str]:
 
 def operating_point(
     evidence: Evidence,
-    held_out: HeldOut,
-    labels: Integers,
+    taught: StoredExamples,
     names: list[str],
     has_real_unknowns: bool,
+    target: Target | None,
 ) -> tuple[float, OperatingPoint]:
-    threshold, rule = choose_threshold(evidence)
-    trust, notes = _judge(np.bincount(labels), names, has_real_unknowns)
-    tried = held_out.predicted >= 0
+    threshold, rule = choose_threshold(evidence, target)
+    trust, notes = _judge(taught, names, has_real_unknowns)
+    tried = taught.predicted >= 0
     scores = np.concatenate([evidence.known, evidence.unknown, [threshold]])
-    is_measured = rule == "balanced"
+    is_measured = len(evidence.known) and len(evidence.unknown)
     spread = scores.std() if is_measured else max(scores.std(), (threshold - evidence.perfect) / 4)
     return threshold, OperatingPoint(
         rule=rule,
+        target=target,
         trust=trust,
         score_spread=max(float(spread), _LEAST_SPREAD),
-        accuracy=share(held_out.predicted[tried] == labels[tried]) if len(names) > 1 else None,
+        accuracy=share(taught.predicted[tried] == taught.labels[tried]) if len(names) > 1 else None,
         known_kept=share(evidence.known <= threshold),
         unknown_rejected=share(evidence.unknown > threshold),
         notes=notes,
     )
+
+
+def _covering(scores: Floats, share: float) -> float:
+    """The value below which `share` of new scores like these will fall."""
+    value = float(np.quantile(scores, share, method="weibull"))
+    if (len(scores) + 1) * share <= len(scores):
+        return value
+    # So few scores do not reach that far, and a bell curve must stand in.
+    return max(value, float(scores.mean() + NormalDist().inv_cdf(share) * scores.std(ddof=1)))
 
 
 def _balanced(known: Floats, unknown: Floats) -> float:
@@ -87,9 +102,15 @@ def _deviations(known: Floats, unknown: Floats) -> tuple[float, float]:
 
 
 def _judge(
-    counts: Integers, names: list[str], has_real_unknowns: bool
+    taught: StoredExamples, names: list[str], has_real_unknowns: bool
 ) -> tuple[Trust, tuple[str, ...]]:
-    guesses, doubts = [], []
+    counts, guesses, doubts = np.bincount(taught.labels), [], []
+    clips = set(zip(taught.labels.tolist(), taught.clips(), strict=True))
+    if len(clips) == len(names) and all(clip for _, clip in clips):
+        doubts.append(
+            "Each class comes from one clip, whose frames vary less than the thing does. Expect "
+            "to keep fewer, and capture each thing again."
+        )
     if counts.max() == 1:
         guesses.append(
             "With one example a class, how much a thing varies is not known, so the threshold is "

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 import numpy as np
 
 from ...export.backends.onnx_runtime import CpuBackend
@@ -10,7 +12,7 @@ from ...toolkit.parallel import ordered_map
 from ...toolkit.progress import track
 
 
-def embed_exactly(graph: bytes, pixels: Pixels, description: str) -> Floats:
+def embed_exactly(graph: bytes | Path, pixels: Pixels, description: str) -> Floats:
     backend = CpuBackend(graph)
     rows = ordered_map(backend.embed, pixels[:, None], backend.workers)
     return np.concatenate(list(track(rows, description, len(pixels))))

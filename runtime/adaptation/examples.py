@@ -15,6 +15,7 @@ from ...toolkit.data.folders import class_name, find_classes, find_files
 from ...toolkit.data.pictures import Picture, path_of, read_picture
 from ...toolkit.errors import FewsightError, UnreadableError
 from ...toolkit.files import digest
+from ...toolkit.model.examples import EMPTY, UNKNOWN
 from ...toolkit.model.preprocessing import Preprocessing
 from ...toolkit.options import Place
 from ...toolkit.parallel import ordered_map, usable_cores
@@ -22,7 +23,6 @@ from ...toolkit.progress import log, track
 
 ExampleSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Sequence[Picture]]
 
-UNKNOWN, EMPTY = -1, -2  # the labels of pictures that belong to no class
 MAX_CLASSES = 5_000
 MAX_EXAMPLES = 50_000
 
@@ -50,17 +50,29 @@ def list_examples(source: ExampleSource, unknown: Place | None, empty: Place | N
     )
     pictures = [(label, p) for label, members in enumerate(classes.values()) for p in members]
     for label, flag, folder in ((UNKNOWN, "--unknown", unknown), (EMPTY, "--empty", empty)):
-        if folder is None:
-            continue
-        if not (others := list(find_files(Path(folder))) if Path(folder).is_dir() else []):
-            raise FewsightError(f"{flag} needs a folder with pictures, and {folder} is none.")
-        pictures += [(label, path) for path in others]
-    if len(classes) > MAX_CLASSES or len(pictures) > MAX_EXAMPLES:
+        pictures += [] if folder is None else [(label, p) for p in pictures_in(Path(folder), flag)]
+    require_within_limits(len(classes), len(pictures))
+    return Listing(list(classes), pictures)
+
+
+def pictures_in(folder: Path, flag: str) -> list[Path]:
+    if not (pictures := list(find_files(folder)) if folder.is_dir() else []):
+        raise FewsightError(f"{flag} needs a folder with pictures, and {folder} is none.")
+    return pictures
+
+
+def require_within_limits(classes: int, pictures: int) -> None:
+    if classes > MAX_CLASSES or pictures > MAX_EXAMPLES:
         raise FewsightError(
-            f"{len(classes):,} classes with {len(pictures):,} pictures are past the limit of "
+            f"{classes:,} classes with {pictures:,} pictures are past the limit of "
             f"{MAX_CLASSES:,} classes and {MAX_EXAMPLES:,} pictures. Ten a class are plenty."
         )
-    return Listing(list(classes), pictures)
+
+
+def checked_name(name: object) -> str:
+    if not isinstance(name, str) or not name.strip():
+        raise FewsightError(f"A class name must be text that is not blank, not {name!r}.")
+    return class_name(name)
 
 
 def read_examples(listing: Listing, preprocessing: Preprocessing) -> Examples:
@@ -116,9 +128,7 @@ def _named(source: Mapping[str, Sequence[Picture]]) -> Mapping[str, Sequence[Pic
         raise FewsightError("There are no examples. Give a list of pictures for each class name.")
     classes: dict[str, list[Picture]] = {}
     for name, members in source.items():
-        if not isinstance(name, str) or not name.strip():
-            raise FewsightError(f"A class name must be text that is not blank, not {name!r}.")
         if isinstance(members, str | os.PathLike) or not hasattr(members, "__len__"):
             raise FewsightError(f"The class {name!r} needs a list of pictures, not a single one.")
-        classes.setdefault(class_name(name), []).extend(members)
+        classes.setdefault(checked_name(name), []).extend(members)
     return dict(sorted(classes.items()))

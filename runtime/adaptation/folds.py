@@ -11,6 +11,8 @@ from ...toolkit.arrays import Floats, Integers, Mask
 from ...toolkit.model.head import Head
 from ...toolkit.progress import track
 
+FOLDS = 5
+
 # Given which examples to learn from and their labels 0 to N-1: a head, and every example's
 # embedding by the encoder that goes with it.
 Fit = Callable[[Integers, Integers], tuple[Head, Floats]]
@@ -23,6 +25,17 @@ class HeldOut:
     as_known: Floats  # its unknown score with the example left out
     as_unknown: Floats  # its unknown score with its whole class left out
     predicted: Integers  # its nearest class with the example left out
+
+
+def cross_fit_frozen(
+    fit_head: Callable[[Floats, Integers], Head], embeddings: Floats, labels: Integers
+) -> tuple[Head, HeldOut]:
+    """The head of all examples, and how each fares without it, for an encoder that stays."""
+
+    def fit(members: Integers, member_labels: Integers) -> tuple[Head, Floats]:
+        return fit_head(embeddings[members], member_labels), embeddings
+
+    return fit_head(embeddings, labels), cross_fit(fit, labels, FOLDS, is_costly=False)
 
 
 def cross_fit(fit: Fit, labels: Integers, folds: int, is_costly: bool) -> HeldOut:

@@ -13,14 +13,13 @@ from ...export.pretrained import ExportedEncoder
 from ...toolkit.arrays import Arrays, Floats, Integers, Pixels
 from ...toolkit.model.head import Head
 from ...toolkit.progress import log
-from .folds import HeldOut, cross_fit
+from .folds import HeldOut, cross_fit, cross_fit_frozen
 from .options import AdaptOptions
 from .plan import Plan
 
 if TYPE_CHECKING:
     import torch
 
-FOLDS = 5
 TUNED_FOLDS = 3
 
 
@@ -90,13 +89,8 @@ def learn_full(lesson: Lesson, device: torch.device, options: AdaptOptions) -> L
 
 
 def _learn_frozen(lesson: Lesson, fit_head: Callable[[Floats, Integers], Head]) -> Learnt:
-    embeddings, labels = lesson.embeddings, lesson.labels
-
-    def fit(members: Integers, member_labels: Integers) -> tuple[Head, Floats]:
-        return fit_head(embeddings[members], member_labels), embeddings
-
-    held_out = cross_fit(fit, labels, FOLDS, is_costly=False)
-    return Learnt(fit_head(embeddings, labels), held_out, embeddings, lesson.encoder.graph)
+    head, held_out = cross_fit_frozen(fit_head, lesson.embeddings, lesson.labels)
+    return Learnt(head, held_out, lesson.embeddings, lesson.encoder.graph)
 
 
 def _choose_blocks(wanted: int | None, total: int, device: torch.device) -> int:

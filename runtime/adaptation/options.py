@@ -24,8 +24,12 @@ class AdaptOptions:
     ] = None
     size: Size = None
     mode: Annotated[
-        Mode, Help("instant is a closed form; head trains it; full tunes the encoder too.")
-    ] = "head"
+        Mode | None,
+        Help(
+            "instant is a closed form; head trains it; full tunes the encoder too.  "
+            "[default: head, or the model's own]"
+        ),
+    ] = None
     blocks: Annotated[
         int | None,
         Help("How many last blocks full tunes.  [default: 3 on a CPU, all on a GPU]", (1, 1000)),
@@ -43,7 +47,7 @@ class AdaptOptions:
     base: Annotated[
         Place | None, Help("Many other classes to train against: OAL-OFL.", metavar="FOLDER")
     ] = None
-    recipe: Annotated[RecipeName, Help("paper trains as the paper's Table 7.")] = "default"
+    recipe: Annotated[RecipeName | None, Help("paper trains as the paper's Table 7.")] = None
     seed: Seed = 0
     device: Device = "auto"
 
@@ -52,7 +56,7 @@ class AdaptOptions:
         require_device_name(self.device)
         if self.start is not None and self.encoder is not None:
             raise UsageError("Give --from or --encoder, not both.")
-        if self.mode == "instant" and (self.base is not None or self.recipe != "default"):
+        if self.mode == "instant" and (self.base is not None or self.recipe == "paper"):
             raise UsageError("--base and --recipe are for training; use --mode head or full.")
-        if (self.blocks or self.batch) and self.mode != "full":
+        if (self.blocks or self.batch) and self.mode not in ("full", None):
             raise UsageError("--blocks and --batch are for tuning the encoder; add --mode full.")

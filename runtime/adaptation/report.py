@@ -1,4 +1,4 @@
-"""What `adapt` tells its caller."""
+"""What `adapt`, and each later change to a model, tells its caller."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from pathlib import Path
 from ...toolkit.choices import Mode
 from ...toolkit.model.manifest import Trust
 from ...toolkit.model.storage import StoredModel
+from .knowledge import Knowledge
+from .review import Finding, review
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,11 +25,14 @@ class AdaptReport:
     unknown_rejected: float | None
     trust: Trust
     notes: tuple[str, ...]
-    engine: str
+    findings: tuple[Finding, ...]
+    engine: str | None  # None after a change that prepares none
     unreadable: tuple[str, ...]
 
     @classmethod
-    def of(cls, model: StoredModel, engine: str, unreadable: list[str]) -> AdaptReport:
+    def of(
+        cls, model: StoredModel, knowledge: Knowledge, engine: str | None, unreadable: list[str]
+    ) -> AdaptReport:
         manifest, point = model.manifest, model.manifest.operating_point
         return cls(
             path=model.folder,
@@ -39,6 +44,7 @@ class AdaptReport:
             unknown_rejected=point.unknown_rejected,
             trust=point.trust,
             notes=point.notes,
+            findings=tuple(review(knowledge, model.head())),
             engine=engine,
             unreadable=tuple(unreadable),
         )

@@ -50,10 +50,18 @@ class Scoring(Record):
     pool: Pool
 
 
+class Target(Record):
+    """The share of known things to keep, or of unknown things to reject."""
+
+    aim: Literal["keep", "reject"]
+    share: float = Field(gt=0, lt=1)
+
+
 class OperatingPoint(Record):
     """How the threshold was set, with the shares that held-out examples gave at it."""
 
     rule: str
+    target: Target | None = None
     trust: Trust
     score_spread: PositiveFloat
     accuracy: float | None

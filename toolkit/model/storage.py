@@ -68,6 +68,19 @@ class StoredModel(_Stored[Manifest]):
     def open(cls, folder: str | os.PathLike[str]) -> StoredModel:
         return cls(Path(folder), _whole(Path(folder), Manifest))
 
+    @classmethod
+    def open_previous(cls, folder: Path) -> StoredModel:
+        """The version before the last change."""
+        if not (folder / PREVIOUS).exists():
+            cls.open(folder)
+            raise FewsightError(f"{folder} has never been changed, so it has no earlier version.")
+        return cls(folder, _whole(folder, Manifest, PREVIOUS))
+
+    def starting_point(self) -> StartingPoint | None:
+        """That of the Stage-1 model which it came from."""
+        has_one = "start" in self.manifest.files
+        return StartingPoint.from_arrays(self.arrays("start")) if has_one else None
+
     def head(self) -> Head:
         scoring = self.manifest.scoring
         head = Head.from_arrays(self.arrays("head"), scoring.temperature, scoring.pool)
@@ -157,8 +170,8 @@ def require_model_target(folder: Path, kind: type[Kind]) -> None:
         )
 
 
-def _whole(folder: Path, kind: type[Kind]) -> Kind:
-    manifest = _read_manifest(folder / MANIFEST)
+def _whole(folder: Path, kind: type[Kind], name: str = MANIFEST) -> Kind:
+    manifest = _read_manifest(folder / name)
     if not isinstance(manifest, kind):
         raise FewsightError(f"{folder} {_OTHER_KIND[kind]}")
     for role, file in manifest.files.items():

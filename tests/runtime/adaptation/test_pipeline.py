@@ -5,7 +5,6 @@ from PIL import Image
 from fewsight.export.graph_weights import read_weights
 from fewsight.runtime import AdaptOptions, FewsightError, Recognizer, adapt
 from fewsight.runtime.evaluation import evaluate
-from fewsight.runtime.loaded import LoadedModel
 from fewsight.toolkit.data.folders import find_classes
 from fewsight.toolkit.model.storage import StoredModel
 from support.drawing import TAUGHT, save_classes, swatch, swatches
@@ -126,7 +125,7 @@ def test_real_shop_products_are_told_from_untaught_ones(data, tmp_path):
         (test / name).symlink_to(data / "grocery" / "test" / name)
 
     adapt({name: shots[name][:5] for name in names[::2]}, tmp_path / "shop")
-    found = evaluate(LoadedModel.of(StoredModel.open(tmp_path / "shop"), "auto", "auto"), test)
+    found = evaluate(tmp_path / "shop", test)
 
     assert found.accuracy >= 0.9
     assert found.auroc >= 0.7

@@ -1,0 +1,99 @@
+"""What `adapt` learns from: the user's pictures, or those that a model holds."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ...export.graph_weights import replace_weights
+from ...export.pretrained import ExportedEncoder, pretrained_graph, trained_graph
+from ...toolkit.choices import DEFAULT_ENCODER
+from ...toolkit.data.splits import Split
+from ...toolkit.errors import UsageError
+from ...toolkit.model.examples import StoredExamples, compressed
+from ...toolkit.model.manifest import Manifest
+from ...toolkit.model.starting_point import StartingPoint
+from ...toolkit.model.storage import MANIFEST, StoredModel, TrainedModel
+from ...toolkit.progress import log
+from .base_set import list_base
+from .examples import Examples, ExampleSource, list_examples, read_examples
+from .options import AdaptOptions
+
+_OF_NEW_MODELS = {
+    "encoder": "--encoder",
+    "start": "--from",
+    "size": "--size",
+    "unknown": "--unknown",
+    "empty": "--empty",
+}
+
+
+@dataclass(frozen=True)
+class Material:
+    encoder: ExportedEncoder
+    start: StartingPoint | None
+    examples: Examples
+    pictures: list[bytes]  # the examples, as they are stored
+    base: Split | None
+    options: AdaptOptions
+    earlier: Manifest | None = None  # of the model that is taught again
+
+
+def from_examples(source: ExampleSource, options: AdaptOptions) -> Material:
+    if _is_model(source):
+        raise UsageError(f"{source} is a model. To teach it again, leave out -o.")
+    options = replace(options, mode=options.mode or "head")
+    listing = list_examples(source, options.unknown, options.empty)
+    base = None if options.base is None else list_base(options.base, listing.names, options.seed)
+    if options.start is None:
+        encoder, start = (
+            pretrained_graph(os.fspath(options.encoder or DEFAULT_ENCODER), options.size),
+            None,
+        )
+    else:
+        (model := TrainedModel.open(options.start)).require_size(options.size)
+        encoder, start = (
+            trained_graph(model),
+            model.starting_point() if model.manifest.is_stage_one else None,
+        )
+    examples = read_examples(listing, encoder.preprocessing)
+    return Material(encoder, start, examples, list(map(compressed, examples.pixels)), base, options)
+
+
+def from_model(source: ExampleSource, options: AdaptOptions) -> Material:
+    """With the encoder as it was before any tuning."""
+    if isinstance(source, Mapping) or not _is_model(source):
+        raise UsageError("Say where to store the model, with -o; or give a model to teach again.")
+    if flags := [
+        flag for name, flag in _OF_NEW_MODELS.items() if getattr(options, name) is not None
+    ]:
+        raise UsageError(f"{flags[0]} is for a new model. This one keeps its encoder and pictures.")
+    model = StoredModel.open(source)
+    manifest, before = model.manifest, model.manifest.adaptation
+    mode = options.mode or before.mode
+    recipe = options.recipe or (None if mode == "instant" else before.recipe)
+    blocks = options.blocks or (before.tuned_blocks if mode == "full" else 0) or None
+    options = replace(options, mode=mode, recipe=recipe, blocks=blocks)
+    if before.base_classes and options.base is None and mode != "instant":
+        log.warning("The base set is not stored in a model. Give --base again to train against it.")
+    graph = model.path("graph").read_bytes()
+    if "original_weights" in manifest.files:
+        graph = replace_weights(graph, model.arrays("original_weights"))
+    stored, names = StoredExamples.read(model), [entry.name for entry in manifest.classes]
+    return Material(
+        encoder=ExportedEncoder(graph, manifest.encoder, manifest.preprocessing),
+        start=model.starting_point(),
+        examples=Examples(names, stored.pixels(), stored.labels, stored.sources, []),
+        pictures=stored.pictures,
+        base=None if options.base is None else list_base(options.base, names, options.seed),
+        options=options,
+        earlier=manifest,
+    )
+
+
+def _is_model(source: ExampleSource) -> bool:
+    return not isinstance(source, Mapping) and all(
+        Path(source, n).exists() for n in (MANIFEST, "files")
+    )
