@@ -22,7 +22,7 @@ class PlanBuilder:
 
     def build(self, graph: bytes, refittable: bool) -> bytes:
         trt, logger, checked = self._library.trt, self._library.logger, self._library.checked
-        builder = checked(trt.Builder(logger), "start its builder")
+        builder = self._library.started("Builder")
         # TensorRT 11 has no other kind of network, and gives the flag another value.
         flags = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
         network = checked(builder.create_network(flags), "make a network")
@@ -44,7 +44,7 @@ class PlanBuilder:
     def refit(self, plan: bytes, graph: bytes) -> bytes:
         """A copy of `plan` with the weights of `graph`. A refit can go wrong silently: check it."""
         trt, logger, checked = self._library.trt, self._library.logger, self._library.checked
-        runtime = checked(trt.Runtime(logger), "start")
+        runtime = self._library.started("Runtime")
         engine = checked(runtime.deserialize_cuda_engine(plan), "load the plan")
         checked(engine.refittable, "refit a plan that was not built for it")
         refitter = trt.Refitter(engine, logger)

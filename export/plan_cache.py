@@ -11,7 +11,6 @@ from ..toolkit.progress import log, working
 from . import variants
 from .backends import gpu
 from .backends.backend import Backend
-from .backends.cuda_stream import cuda_runtime
 from .backends.tensorrt_library import tensorrt_library
 from .backends.tensorrt_plan import TensorRtBackend
 from .parity import FP32_TOLERANCE, HALF_TOLERANCE, relative_error
@@ -30,7 +29,6 @@ class TensorRt:
     def __init__(self, subject: Subject) -> None:
         card = gpu.require_gpu()
         self._subject, self._library = subject, tensorrt_library()
-        cuda_runtime()
         self.device = [card, platform.system(), platform.machine(), self._library.trt.__version__]
         self.builder = PlanBuilder(self._library, cache_path("plans", self.device, ".timings"))
 
@@ -76,7 +74,7 @@ class TensorRt:
             except FewsightError as error:
                 log.warning("Building a new plan, since refitting failed. %s", error)
         plan = self._build(graph, variant, refittable=True)
-        if self._error(plan) > _REFIT_TOLERANCE[variant]:
+        if not self._error(plan) <= _REFIT_TOLERANCE[variant]:
             # TensorRT 11.3 is documented to drop a bias at times from a refittable plan.
             return self._build(graph, variant, refittable=False)
         replace_cached(relative, self._place(variant).name.encode())

@@ -90,7 +90,8 @@ def _histograms(known: Floats, unknown: Floats) -> str:
     ):
         for number, height in enumerate(side):
             place = f'x="{number * width:.1f}" y="{_HEIGHT - height:.1f}"'
-            bars += f'<rect {place} width="{width - 1:.1f}" height="{height:.1f}" fill="{colour}" opacity=".6"/>'
+            size = f'width="{width - 1:.1f}" height="{height:.1f}"'
+            bars += f'<rect {place} {size} fill="{colour}" opacity=".6"/>'
     zero = _WIDTH * -edges[0] / (edges[-1] - edges[0])
     bars += f'<path d="M{zero:.1f} 0V{_HEIGHT}" stroke="#1f2937" stroke-dasharray="4"/>'
     ends = [
@@ -182,5 +183,6 @@ def _matrix(judged: Sequence[Judged]) -> str:
     )
     return (
         f'<p>Each row is a folder, and each column an answer.{cut}</p><div class="matrix"><table>'
-        f"<thead><tr><th></th>{''.join(f'<th>{h}</th>' for h in headings)}</tr></thead>{rows}</table></div>"
+        f"<thead><tr><th></th>{''.join(f'<th>{h}</th>' for h in headings)}</tr></thead>"
+        f"{rows}</table></div>"
     )

@@ -24,6 +24,8 @@ def choose_device(name: str) -> torch.device:
     import torch
 
     require_device_name(name)
+    # cuBLAS is repeatable only with a fixed workspace, and reads this when it is first used.
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     device = torch.device(name)
@@ -68,6 +70,18 @@ def mixed_precision(
 
 
 @contextmanager
+def true_fp32() -> Iterator[None]:
+    """By default a GPU's convolutions round to TF32, too coarse for a reference."""
+    import torch
+
+    before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = before
+
+
+@contextmanager
 def naming_memory(options: str) -> Iterator[None]:
     """Turn a full GPU into a message that names the options to lower."""
     import torch
@@ -85,11 +99,10 @@ def repeatable() -> Iterator[None]:
     """Use only kernels that give the same result every time."""
     import torch
 
-    # cuBLAS is repeatable only with a fixed workspace.
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     was_enabled = torch.are_deterministic_algorithms_enabled()
     only_warned = torch.is_deterministic_algorithms_warn_only_enabled()
-    torch.use_deterministic_algorithms(True)
+    # If the caller used cuBLAS before its workspace was fixed, older Torch would refuse to go on.
+    torch.use_deterministic_algorithms(True, warn_only=True)
     # Filling each new tensor guards only code that reads what it never wrote, and is slow.
     was_filling = torch.utils.deterministic.fill_uninitialized_memory  # type: ignore[attr-defined]
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 import threading
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +53,8 @@ class CudaBackend:
 
     def __init__(self, graph: Path | bytes) -> None:
         require_cuda_provider()
-        onnxruntime.preload_dlls()  # It finds the CUDA libraries that Torch's wheels bring.
+        with redirect_stdout(sys.stderr):
+            onnxruntime.preload_dlls()  # It finds the CUDA libraries that Torch's wheels bring.
         self.workers = worker_count()
         options = _quiet_options()
         # With a fixed batch the shape arithmetic folds away, and no node is left on the CPU.

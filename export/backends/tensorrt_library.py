@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from ...toolkit.errors import FewsightError, UnavailableError
+from .cuda_stream import Stream
 
 OLDEST = (10, 3)
 
@@ -27,6 +28,13 @@ class Library:
                     errors.append(message.strip())
 
         self.logger = Logger()
+
+    def started(self, kind: str) -> Any:
+        """A Builder or Runtime. One that cannot start CUDA raises a TypeError, of all things."""
+        try:
+            return getattr(self.trt, kind)(self.logger)
+        except TypeError:
+            return self.checked(None, "start")
 
     def checked(self, result: Value | None, action: str) -> Value:
         """TensorRT reports a failure as None or False, and tells only its logger why."""
@@ -50,4 +58,5 @@ def tensorrt_library() -> Library:
         raise UnavailableError(
             f"TensorRT {module.__version__} is too old: 10.3 or later is needed, as in JetPack 6.1."
         )
+    Stream()  # With too old a driver this fails cleanly, where TensorRT would crash.
     return Library(module)

@@ -22,7 +22,7 @@ class TensorRtBackend:
     def __init__(self, library: Library, plan: bytes) -> None:
         trt, self._checked = library.trt, library.checked
         self.workers, self._lock = worker_count(), threading.Lock()
-        self._runtime = self._checked(trt.Runtime(library.logger), "start")
+        self._runtime = library.started("Runtime")
         self._engine = self._checked(self._runtime.deserialize_cuda_engine(plan), "load the plan")
         self._context = self._checked(self._engine.create_execution_context(), "make a context")
         self._stream = Stream()

@@ -27,7 +27,7 @@ class TorchBackend:
             for module in encoder.modules():
                 if isinstance(module, torch.nn.Linear | torch.nn.Conv2d):
                     module.half()
-        self._replay, self._lock = Replay(self._forward, device), threading.Lock()
+        self._replay, self._lock = Replay(self._forward, device, "inference"), threading.Lock()
         size = encoder.preprocessing.size
         if device.type == "cuda":
             self.embed(np.zeros((WARM_UP + 1, size, size, 3), np.uint8))

@@ -50,7 +50,7 @@ def with_examples(
         row = prototype(mean) + learnt_shift
         rows = [
             old.prototypes[:label],
-            [row if old.projection is None else unit(row)],
+            (row if old.projection is None else unit(row))[None],
             old.prototypes[label + 1 :],
         ]
         return _with_prototypes(old, np.concatenate(rows))

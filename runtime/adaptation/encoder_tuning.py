@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ...toolkit.arrays import Arrays, Floats, Integers, Pixels
 from ...toolkit.data.augmentation import Augmentation
-from ...toolkit.devices import mixed_precision
+from ...toolkit.devices import mixed_precision, true_fp32
 from ...toolkit.encoders.encoder import Encoder
 from ...toolkit.methods.ofl import BaseSet, Recipe, Tuned, transfer
 from ...toolkit.model.head import Head
@@ -160,6 +160,7 @@ class EncoderTuner:
         )
 
     @torch.no_grad()
+    @true_fp32()
     def _embed_plainly(self, views: Views) -> Floats:
         chunks = [
             self._tail(views.plain(chunk)) for chunk in torch.arange(len(views)).split(_CHUNK)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -56,7 +56,7 @@ def _named(taught: StoredExamples, rows: Integers, index: int) -> str:
 
 
 def _strangers(
-    taught: StoredExamples, names: list[str], members: list[Integers], distances: list[Floats]
+    taught: StoredExamples, names: list[str], members: Sequence[Integers], distances: list[Floats]
 ) -> Iterator[Finding]:
     # The mean of the two nearest, so that one odd view with a twin is no stranger.
     apart = {
@@ -68,14 +68,14 @@ def _strangers(
             own > STRANGENESS * max((np.median(own) + usual) / 2, 5 * _SAME)
         ):
             name, rows = names[label], members[label]
-            text = f"{_named(taught, rows, index)} looks unlike the other examples of {name}"
+            text = f"{_named(taught, rows, int(index))} looks unlike the other examples of {name}"
             rival = taught.predicted[rows[index]]
             ending = f", and more like {names[rival]}." if rival not in (label, -1) else "."
             yield Finding("mislabelled", name, text + ending)
 
 
 def _duplicates(
-    taught: StoredExamples, names: list[str], members: list[Integers], distances: list[Floats]
+    taught: StoredExamples, names: list[str], members: Sequence[Integers], distances: list[Floats]
 ) -> Iterator[Finding]:
     for name, rows, among in zip(names, members, distances, strict=True):
         if len(twins := np.argwhere(np.triu(among < _SAME))):
@@ -100,12 +100,12 @@ def _confusions(taught: StoredExamples, names: list[str]) -> Iterator[Finding]:
 
 
 def _thin_classes(
-    taught: StoredExamples, names: list[str], members: list[Integers], threshold: float
+    taught: StoredExamples, names: list[str], members: Sequence[Integers], threshold: float
 ) -> Iterator[Finding]:
     for name, rows in zip(names, members, strict=True):
         rejected = int((taught.as_known[rows] > threshold).sum())
         if rejected >= max(2, len(rows) / 2):
-            text = f"{name} needs more examples: {rejected} of its {len(rows)} are rejected when held out."
+            text = f"{name} needs more examples: held out, {rejected} of {len(rows)} are missed."
             yield Finding("needs examples", name, text)
 
 

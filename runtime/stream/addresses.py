@@ -9,9 +9,10 @@ from typing import Literal
 Kind = Literal["camera", "network", "csi", "pipeline"]
 
 _SECRETS = (
-    # Up to the last @, since people type passwords with @, / and spaces in them.
-    r"(?<=://)[^/:@\s]*:(?P<secret>.*?)@(?=[^@]*(?: ! |$))",
-    r"""(?i)(?:pass\w*|pwd|pw|token|key|secret|auth)=(?P<secret>"[^"]*"|'[^']*'|[^&\s]+)""",
+    # Up to the last @, since people type passwords with @, / and spaces in them. The user may be
+    # an e-mail address, and the scheme mistyped or forgotten.
+    r"(?::/+|^)[^/:\s=]*:(?!/)(?P<secret>.*?)@(?=[^@]*(?: ! |$))",
+    r"""(?i)(?:pas\w*|pwd|pw|token|key|secret|auth)\s*=\s*(?P<secret>"[^"]*"|'[^']*'|[^&\s]+)""",
 )
 
 
@@ -35,7 +36,7 @@ def redacted(text: str, address: str | None = None) -> str:
         m["secret"].strip("\"'") for pattern in _SECRETS for m in re.finditer(pattern, address)
     ]
     for secret in sorted(filter(None, secrets), key=len, reverse=True):
-        text = re.sub(rf"""(?<=[:="']){re.escape(secret)}(?=[@&\s"']|$)""", "***", text)
+        text = re.sub(rf"""(?<=[:="'\s]){re.escape(secret)}(?=[@&\s"']|$)""", "***", text)
     return text
 
 

@@ -26,6 +26,8 @@ LEAST_AREA = 0.002  # of the picture
 SHADOW = 0.55  # the darkest that a shadow is, as a share of the background
 _TINT = 0.12  # the most by which a shadow's three channels are dimmed differently
 _MEMORY_SECONDS = 0.5
+_LEAST_FREE = 0.2  # of the picture, to tell the exposure from
+_BLACK = 12
 _GHOST_RATIO = 1.6
 _FAINTEST_OUTLINE = 4  # grey levels
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
@@ -58,6 +60,7 @@ class Background:
     def __init__(self, thumbnails: Sequence[Pixels]) -> None:
         """From the median, which a thing that moves through leaves alone."""
         self._mean: Image = np.median(thumbnails, axis=0).astype(np.float32)
+        self._exposed: Image = self._mean.copy()
         self._free: Image = np.full(self._mean.shape[:2], 255, np.uint8)  # where no thing is
 
     @property
@@ -85,24 +88,39 @@ class Background:
         ]
 
     def learn(self, small: Pixels, occupied: Sequence[Box], seconds: float) -> None:
+        """From the frame that `find` saw last."""
         self._free[:] = 255
         for box in occupied:
             self._free[_around(box)] = 0
-        cv2.accumulateWeighted(small, self._mean, min(0.25, seconds / _MEMORY_SECONDS), self._free)
+        learnt = self._exposed
+        cv2.accumulateWeighted(small, learnt, min(0.25, seconds / _MEMORY_SECONDS), self._free)
+        if occupied:
+            # Under a thing nothing corrects an estimated gain, so its errors would add up for
+            # hours. What the free part has really done cancels out instead.
+            old, new = (np.array(cv2.mean(image, self._free)[:3]) for image in (self._mean, learnt))
+            is_enough = cv2.countNonZero(self._free) > _LEAST_FREE * self._free.size
+            change = (new + 1e-3) / (old + 1e-3) if is_enough else 1
+            for place in map(_around, occupied):
+                learnt[place] = self._mean[place] * change
+        self._mean = learnt
 
     def absorb(self, small: Pixels, box: Box) -> None:
-        self._mean[_around(box)] = small[_around(box)]
+        self._mean[_around(box)] = self._exposed[_around(box)] = small[_around(box)]
+
+    def is_blacked_out(self, small: Pixels) -> bool:
+        return sum(cv2.mean(small)) < min(3 * _BLACK, sum(cv2.mean(self._mean)) / 3)
 
     def _as_exposed(self, small: Pixels) -> Pixels:
-        """Scale the background by what has happened to the light on its free part."""
-        free = self._free[::5, ::5] > 0
-        if free.mean() > 0.2:
+        """The background, scaled by what has happened to the light on its free part."""
+        free, scale = self._free[::5, ::5] > 0, [1.0] * 3
+        if free.mean() > _LEAST_FREE:
             ratios = (small[::5, ::5][free] + np.float32(2)) / (self._mean[::5, ::5][free] + 2)
             low, gain, high = np.sort(ratios, axis=0)[[len(ratios) * n // 10 for n in (3, 5, 7)]]
             # Light changes all places alike; a large thing does not.
             if (high - low < 0.25 * gain).all() and gain.max() < 1.25 * gain.min():
-                self._mean = cv2.multiply(self._mean, (*gain.tolist(), 0))
-        return cast(Pixels, cv2.convertScaleAbs(self._mean))
+                scale = gain.tolist()
+        self._exposed = cv2.multiply(self._mean, (*scale, 0))
+        return cast(Pixels, cv2.convertScaleAbs(self._exposed))
 
 
 def _over(differences: Image, contrast: int) -> Image:

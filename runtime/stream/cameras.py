@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import time
 from collections.abc import Generator
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from ...toolkit.errors import UnreadableError, UsageError
 from .video import Converter
 
 OPEN_SECONDS, READ_SECONDS = 8.0, 3.0
+FIRST_FRAME_SECONDS = 15.0  # Cameras may leave ten seconds between key frames.
 # By default FFmpeg studies a stream for five seconds before it gives a frame.
 _QUICK_START = {"analyzeduration": "200000", "fpsprobesize": "0"}
 
@@ -35,14 +37,22 @@ def read_camera(address: str) -> Generator[Capture, None, None]:
             stream, converter = container.streams.video[0], Converter()
             # Threads that work on several frames at once would each hold one back.
             stream.thread_type = "SLICE"
-            is_recording = name.startswith("http") and container.duration is not None
-            for packet in container.demux(stream):
+            has_end = (container.size or 0) > 0 or bool(container.duration)
+            # Some MJPEG cameras claim a length that they never reach.
+            is_recording = name.startswith("http") and has_end and container.format.name != "mpjpeg"
+            # Sound or garbage can keep a connection alive that shows nothing.
+            deadline = time.monotonic() + FIRST_FRAME_SECONDS
+            for packet in container.demux():
+                if not is_recording and time.monotonic() > deadline:
+                    raise UnreadableError("it sends no usable picture")
                 try:
-                    frames = stream.decode(packet)
+                    frames = stream.decode(packet) if packet.stream is stream else []
                 except av.InvalidDataError:
                     continue  # A packet was lost; the next key frame mends it.
                 for frame in (frame for frame in frames if not frame.is_corrupt):
-                    yield Capture(converter.upright(frame), frame.time if is_recording else None)
+                    recorded = (frame.time or 0.0) if is_recording else None
+                    yield Capture(converter.upright(frame), recorded)
+                    deadline = time.monotonic() + READ_SECONDS
     except av.ExitError:
         raise UnreadableError("it stopped answering") from None
     except av.FFmpegError as error:

@@ -17,6 +17,7 @@ from .views import View
 VIEWS = 3
 REST_SECONDS = 0.5
 RESTLESS_SECONDS = 5.0  # A thing that keeps moving for so long is decided anyway.
+RESIDUE = 0.15  # of the thing that was there: an unknown rest as small as this is a crumb
 CLEAR_SECONDS = 0.2
 LEAST_PASSAGE = 0.25  # seconds; anything briefer is a flicker
 
@@ -30,12 +31,12 @@ class FixtureWatcher:
         self._passing: list[View] = []  # the fullest first
         self._moved = self._arrived = self._occupied = 0.0
         self._reported: list[Result] = []  # since it was last empty
-        self._is_in_background = False
+        self._reported_area, self._is_in_background = 0.0, False
 
     def see(self, frame: Frame) -> Step:
         scene, step = self._scene, Step(frame)
         scene.see(frame)
-        if scene.is_learning:
+        if scene.is_blind:
             return step
         area = sum(blob.area for blob in scene.blobs if not blob.is_ghost)
         self._note_motion(area)
@@ -45,7 +46,7 @@ class FixtureWatcher:
             self._note_presence(area)
         if is_new_rest and (area or knows_empty):
             self._judged = scene.small
-            if self._judge(self._at_rest[::-1], step).status == "empty":
+            if not self._judge(self._at_rest[::-1], step):
                 scene.take_as_empty()
             # A thing that was there at the start is in the background; only the model sees it.
             self._is_in_background = bool(self._reported) and not area
@@ -92,17 +93,23 @@ class FixtureWatcher:
             self._judge(self._passing, step)
         self._passing = []
 
-    def _judge(self, views: list[View], step: Step) -> Result:
+    def _judge(self, views: list[View], step: Step) -> bool:
+        """Whether there is a thing."""
         event, self._passing = decide(self._model(), views), []
-        if event.status == "empty":
+        area = views[0].quality
+        is_residue = event.status == "unknown" and area < RESIDUE * self._reported_area
+        if event.status == "empty" or is_residue:
             self._clear(step)
-            return event
+            return False
         # A nudge, or a hand that rests on the thing for a moment, makes it no new thing.
         last_known = [earlier for earlier in self._reported if earlier.status == "known"][-1:]
         if event.class_id not in [earlier.class_id for earlier in self._reported[-1:] + last_known]:
             step.add_event(event, views[0])
         self._reported = [*last_known, event]
-        return event
+        self._reported_area = (
+            area if event.status == "known" or not last_known else self._reported_area
+        )
+        return True
 
     def _clear(self, step: Step) -> None:
         if self._reported:
@@ -115,4 +122,4 @@ class FixtureWatcher:
                     captured_at=frame.captured_at,
                 )
             )
-        self._reported = []
+        self._reported, self._reported_area = [], 0.0

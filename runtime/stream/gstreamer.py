@@ -9,6 +9,7 @@ import shlex
 import shutil
 import subprocess
 import threading
+import weakref
 from collections import deque
 from collections.abc import Generator
 from concurrent.futures import Future
@@ -65,7 +66,8 @@ def read_pipeline(pipeline: str) -> Generator[Capture, None, None]:
             os.close(writing)
         messages = _Messages(cast(IO[str], process.stdout))
         stack.callback(messages.wait)
-        stack.callback(process.kill)
+        # The thread that reads may still be waiting when the program ends.
+        stack.callback(weakref.finalize(process, process.kill))
         try:
             shape = messages.shape.result(OPEN_SECONDS)
         except FutureTimeout:
@@ -82,7 +84,8 @@ def read_pipeline(pipeline: str) -> Generator[Capture, None, None]:
             count += 1
         messages.wait()
         if cause := redacted(" ".join(messages.errors), pipeline):
-            raise (FewsightError if "erroneous pipeline" in cause else UnreadableError)(cause)
+            is_lasting = is_recording or "erroneous pipeline" in cause
+            raise (FewsightError if is_lasting else UnreadableError)(cause)
 
 
 def _launch(pipeline: str, descriptor: int) -> subprocess.Popen[str]:

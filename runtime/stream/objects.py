@@ -16,6 +16,7 @@ WHOLE_SECONDS = 0.5  # in full view, after which a thing is decided
 AT_EDGE_SECONDS = 2.0  # at rest, for one that is cut by the edge
 LEAST_SIGHTINGS, LEAST_SECONDS = 3, 0.15  # Anything briefer is a flicker.
 _APART_SECONDS = 0.09  # Closer frames are the same view.
+_GAP_SECONDS = 2.0
 _GROWTH = 1.15
 
 
@@ -25,6 +26,7 @@ class _Thing:
     steady_since: float | None = None  # whole, and no longer growing
     steady_area: int = 0
     result: Result | None = None
+    earlier: Result | None = None  # from before a gap in the frames
 
     def offer(self, view: View, area: int, time: float) -> None:
         if not view.is_whole:
@@ -47,10 +49,19 @@ class ObjectWatcher:
     def __init__(self, model: CurrentModel, scene: Scene) -> None:
         self._model, self._scene = model, scene
         self._things: dict[Track, _Thing] = {}
+        self._last_seen = 0.0
 
     def see(self, frame: Frame) -> Step:
         scene, step = self._scene, Step(frame)
         self._conclude(scene.see(frame), step)
+        if scene.is_blind:
+            return step
+        if scene.time - self._last_seen > _GAP_SECONDS:
+            # Unseen for so long, any of them may have been swapped for another.
+            self._things = {
+                t: _Thing(earlier=old.result or old.earlier) for t, old in self._things.items()
+            }
+        self._last_seen = scene.time
         self._things = {track: self._things.get(track) or _Thing() for track in scene.tracks}
         for track, thing in self._things.items():
             if thing.result is None and (view := scene.view(track)):
@@ -82,7 +93,8 @@ class ObjectWatcher:
 
     def _decide(self, thing: _Thing, step: Step) -> None:
         thing.result = decide(self._model(), thing.views)
-        if thing.result.status != "empty":
+        is_same = thing.earlier is not None and thing.earlier.class_id == thing.result.class_id
+        if thing.result.status != "empty" and not is_same:
             step.add_event(thing.result, thing.views[0])
 
 

@@ -11,6 +11,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +60,7 @@ def run(model: Path, sources: Sequence[str], options: RunOptions) -> bool:
     tally = _Tally()
     with until_signalled() as stop, ExitStack() as stack:
         outputs = _Outputs(
-            options, [entry.name for entry in folder.current.manifest.classes], sources, stack
+            options, [entry.name for entry in folder.current.manifest.classes], sources, stack, stop
         )
         steps = stack.enter_context(closing(watch(folder, sources, options.watching(), stop)))
         # On a terminal the rows themselves show progress.
@@ -79,25 +80,31 @@ def run(model: Path, sources: Sequence[str], options: RunOptions) -> bool:
 
 class _Outputs:
     def __init__(
-        self, options: RunOptions, labels: list[str], sources: Sequence[str], stack: ExitStack
+        self,
+        options: RunOptions,
+        labels: list[str],
+        sources: Sequence[str],
+        stack: ExitStack,
+        stop: threading.Event,
     ) -> None:
         self._stack, self._outlets = stack, list[Outlet[Any]]()
         self._video = self._crops = self._unknowns = self.mqtt = None
         if options.save:
             from .outputs.recording import Recording
 
-            _refuse_to_overwrite(Path(options.save), sources)
-            recording = stack.enter_context(closing(Recording(Path(options.save))))
-            self._video = self._open(Outlet("video frames", recording.add, _FRAMES))
+            recording = stack.enter_context(
+                closing(Recording(_video_path(Path(options.save), sources)))
+            )
+            self._video = self._open(Outlet("video frames", recording.add, _FRAMES, stop))
         if options.save_unknown:
             self._unknowns = UnknownFolder(Path(options.save_unknown), options.unknown_limit)
-            self._crops = self._open(Outlet("unknown pictures", self._unknowns.add, _CROPS))
+            self._crops = self._open(Outlet("unknown pictures", self._unknowns.add, _CROPS, stop))
         if options.mqtt:
             from .outputs.mqtt import MqttOutput
 
             mqtt = MqttOutput(options.mqtt, options.device_id, options.mqtt_ca)
             self.mqtt = stack.enter_context(closing(mqtt))
-        self.lines = self._open(Outlet("lines", _print, _LINES))
+        self.lines = self._open(Outlet("lines", _print, _LINES, stop))
         self._rows = rows = None if options.json else Rows(labels)
         if rows:
             self.lines.put(rows.header(), is_live=False)
@@ -159,7 +166,7 @@ class _Tally:
         counts = self.statuses
         parts = [f"{counts['known']} known", f"{counts['unknown']} unknown"]
         others = {"empty": counts["empty"], "unreadable": counts["error"]}
-        parts += [f"{count} {name}" for name, count in others.items() if count]
+        parts += [f"{n} {name}" for name, n in others.items() if n]
         seconds = time.monotonic() - self._start
         text = f"{', '.join(parts)}, from {self._frames} frame(s) in {seconds:.1f} s."
         if self._losses:
@@ -175,8 +182,15 @@ def _print(line: str) -> None:
         data = data[os.write(sys.stdout.fileno(), data) :]
 
 
-def _refuse_to_overwrite(video: Path, sources: Sequence[str]) -> None:
+def _video_path(video: Path, sources: Sequence[str]) -> Path:
+    if video.is_file() and as_live(sources[-1]):
+        # What a camera showed cannot be made again, and a service may just have restarted.
+        names = (video.with_stem(f"{video.stem}-{number}") for number in count(2))
+        log.info(
+            "%s exists; recording to %s.", video, video := next(n for n in names if not n.exists())
+        )
     if video.exists() and any(
         isinstance(part, Clip) and part.path.samefile(video) for part in parts_of(sources)
     ):
         raise UsageError(f"--save would overwrite the source {video}. Choose another name.")
+    return video

@@ -32,6 +32,7 @@ class Scene:
         self.frame = Frame(None, _NO_PIXELS, time=0.0)
         self.region = self.small = _NO_PIXELS
         self.blobs: list[Blob] = []
+        self.is_blind = True  # while it learns its background, or sees nothing
 
     @property
     def tracks(self) -> list[Track]:
@@ -41,10 +42,6 @@ class Scene:
     def time(self) -> float:
         return self.frame.time or 0.0
 
-    @property
-    def is_learning(self) -> bool:
-        return self._background is None
-
     def see(self, frame: Frame) -> list[Track]:
         """Returns the tracks that have ended."""
         before, self.frame = self.time, frame
@@ -52,6 +49,10 @@ class Scene:
         self.small = small = thumbnail(self.region)
         if self._background is None or self._background.shape != small.shape:
             return self._learn_anew()
+        self.is_blind = True
+        if self._background.is_blacked_out(small):
+            self._calm = self.time
+            return []
         self.blobs = self._background.find(small)
         if self._is_filled or sum(blob.area for blob in self.blobs) < _UPSET_SHARE * small.size / 3:
             self._calm = self.time
@@ -59,7 +60,8 @@ class Scene:
             log.warning("The whole scene has changed, so the background is learnt anew.")
             return self._learn_anew()
         else:
-            return []  # The light went out or the lens is covered; what was tracked may return.
+            return []  # The lens is covered; what was tracked may return.
+        self.is_blind = False
         ended = self._tracker.step(self.blobs, self.time)
         for track in list(self.tracks):
             if track.is_alone and self.time - max(track.solid, track.moved) > _GHOST_SECONDS:
@@ -97,6 +99,7 @@ class Scene:
 
     def _learn_anew(self) -> list[Track]:
         ended, self._tracker, self._background, self.blobs = self.tracks, Tracker(), None, []
+        self.is_blind = True
         self._first = [seen for seen in self._first[-60:] if seen[1].shape == self.small.shape]
         self._first.append((self.time, self.small))
         if self.time - self._first[0][0] >= LEARNING_SECONDS or len(self._first) > 60:

@@ -35,7 +35,7 @@ class Track:
 
     def expected_box(self, time: float) -> Box:
         x, y, width, height = self.box
-        dx, dy = (round(speed * (time - self.seen)) for speed in self.velocity)
+        dx, dy = (round(speed * min(time - self.seen, 2 * LOST_SECONDS)) for speed in self.velocity)
         return x + dx, y + dy, width, height
 
     def update(self, blobs: Sequence[Blob], time: float) -> None:

@@ -86,7 +86,7 @@ class VideoWriter:
         layout = (
             {} if self._path.suffix.lower() == ".mkv" else {"movflags": "frag_keyframe+empty_moov"}
         )
-        container = av.open(str(self._path), "w", options=layout)
+        container = av.open(str(self._path), "w", options=layout | {"flush_packets": "1"})
         speed = {"preset": "veryfast", "crf": "20", "g": "60", "bf": "0"}
         stream = container.add_stream("h264", rate=30, options=speed)
         stream.width, stream.height = width + width % 2, height + height % 2

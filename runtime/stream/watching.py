@@ -121,9 +121,22 @@ def _follow(
             )
         else:
             watcher = _FrameWatcher(model, options.roi)
+        has_fitted = is_misfit = False
         with closing(part.frames(stop)) as items:
             for item in items:
-                yield watcher.see(item) if isinstance(item, Frame) else _step_of(item)
+                if not isinstance(item, Frame):
+                    yield from (watcher.finish(), _step_of(item))
+                    continue
+                try:
+                    yield watcher.see(item)
+                    has_fitted, is_misfit = True, False
+                except UnreadableError as error:
+                    # A camera that is back at a size too small for the region may mend itself.
+                    if not has_fitted:
+                        raise
+                    if not is_misfit:
+                        yield _step_of(Failure(part.name, str(error)))
+                    is_misfit = True
         yield watcher.finish()
     except UnreadableError as error:
         yield _step_of(Failure(part.name, str(error)))

@@ -160,3 +160,13 @@ def test_real_tensorrt_refits(model, transformer, tmp_path, caplog):
 
     assert "Refitted" in caplog.text
     assert_answers_as_cpu(Recognizer.load(tmp_path, engine="tensorrt"), tmp_path, tolerance=0.2)
+
+
+def test_a_tensorrt_that_cannot_start_cuda_is_named(model, fake_gpu):
+    def refuse(_):
+        raise TypeError("pybind11::init(): factory function returned nullptr")
+
+    fake_gpu.Builder = refuse
+
+    with pytest.raises(FewsightError, match="TensorRT could not start"):
+        Recognizer.load(model, engine="tensorrt")

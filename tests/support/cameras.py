@@ -11,7 +11,7 @@ from PIL import Image
 
 @contextmanager
 def mjpeg_camera(port, picture, rate=20):
-    """`picture()` gives each frame, or None for a camera that has hung."""
+    """`picture()` gives each frame, or bytes to send as one, or None for a camera that has hung."""
     done = threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
@@ -22,7 +22,11 @@ def mjpeg_camera(port, picture, rate=20):
             with suppress(OSError):
                 while not done.wait(1 / rate):
                     if (pixels := picture()) is not None:
-                        Image.fromarray(pixels).save(packed := io.BytesIO(), "JPEG", quality=95)
+                        packed = io.BytesIO()
+                        if isinstance(pixels, bytes):
+                            packed.write(pixels)
+                        else:
+                            Image.fromarray(pixels).save(packed, "JPEG", quality=95)
                         head = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n"
                         self.wfile.write(head % packed.tell() + packed.getvalue() + b"\r\n")
 

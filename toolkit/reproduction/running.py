@@ -104,7 +104,7 @@ class _Study:
         chosen = self._shared | {"methods": (row.method,), "shots": shots, "tasks": schedule.tasks}
         if row.method.startswith("ofl"):
             chosen |= {"tasks": schedule.tuned_tasks, "steps": schedule.steps}
-            chosen |= schedule.stage_two.get(row.method, {})
+            chosen |= schedule.stage_two
         return chosen | row.switches
 
     def _model(self, kind: str, shots: int) -> Path:

@@ -17,11 +17,13 @@ class Schedule:
     tasks: int
     tuned_tasks: int
     pretrained: str = "encoder"  # which of `tables.PRETRAINED` Stage 1 starts from
-    stage_two: dict[str, dict[str, Any]] = field(default_factory=dict)  # by method
+    stage_two: dict[str, Any] = field(default_factory=dict)
 
 
 SCHEDULES = {
     "paper": Schedule("resnet12", 500, 20_000, 300, 600, 600),
     # For two CPU cores and pictures of 32 pixels; chosen on CIFAR-FS's validation classes.
-    "short": Schedule("conv4", 15, 1_000, 100, 600, 50, "baseline"),
+    "short": Schedule(
+        "conv4", 15, 1_000, 100, 600, 50, "baseline", {"encoder_rate": 5e-5, "head_rate": 2e-4}
+    ),
 }

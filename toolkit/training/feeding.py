@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..arrays import Floats, Integers
 from ..data.splits import Split
-from ..devices import keep_freed_memory, mixed_precision
+from ..devices import keep_freed_memory, mixed_precision, true_fp32
 from ..encoders.encoder import Encoder
 from ..errors import FewsightError
 from ..progress import track
@@ -39,6 +39,7 @@ class Runner:
         return embeddings.float()
 
     @torch.no_grad()
+    @true_fp32()
     def embed(self, split: Split, indices: Integers, description: str | None = None) -> Floats:
         """In FP32 and evaluation mode, as a deployed model would."""
         size, device = self.encoder.preprocessing.size, self.team.device

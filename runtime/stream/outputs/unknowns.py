@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import io
 import time
 from pathlib import Path
 
-from PIL import Image
-
 from ....toolkit.arrays import Pixels
 from ....toolkit.files import write_atomically
+from ....toolkit.model.examples import compressed
 from ....toolkit.progress import log
 
 _RECOUNT_SECONDS = 10.0
@@ -24,9 +22,15 @@ class UnknownFolder:
         self._count()
 
     def add(self, named: tuple[str, Pixels]) -> None:
-        event_id, pixels = named
-        Image.fromarray(pixels).save(packed := io.BytesIO(), "JPEG", quality=95, subsampling=0)
-        data = packed.getvalue()
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)  # It may have been moved to teach from.
+            self._save(*named)
+        except OSError as error:
+            log.warning("An unknown thing's picture is lost: %s", error)
+            self.refused += 1
+
+    def _save(self, event_id: str, pixels: Pixels) -> None:
+        data = compressed(pixels)
         if self._used + len(data) > self._limit and time.monotonic() > self._recount_at:
             self._count()
         if self._used + len(data) > self._limit:

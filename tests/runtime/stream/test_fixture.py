@@ -82,3 +82,11 @@ def test_only_pictures_of_empty_show_a_thing_that_was_there_from_the_start(answe
 
     assert found == (["red", "empty", "blue"] if knows_empty else ["blue"])
     assert recognizer.labels == TAUGHT
+
+
+def test_a_crumb_that_stays_hides_no_later_thing(answers):
+    frames = showing((None, 10), *[("red", 10), (None, 10)] * 3)
+    for frame in frames[10:]:
+        frame[42:47, 3:10] = (250, 250, 0)
+
+    assert answers(frames) == ["red", "empty"] * 3

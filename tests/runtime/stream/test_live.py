@@ -4,6 +4,8 @@ import signal
 import subprocess
 import threading
 from contextlib import closing
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from itertools import islice
 from pathlib import Path
 
@@ -95,7 +97,8 @@ def test_a_pipeline_is_never_given_to_a_shell(model, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_a_camera_that_hangs_is_lost_and_no_frame_is_invented(model, monkeypatch):
+@pytest.mark.parametrize("fault", [None, b"garbage" * 100], ids=["silence", "garbage"])
+def test_a_camera_that_hangs_is_lost_and_no_frame_is_invented(model, monkeypatch, fault):
     monkeypatch.setattr(cameras, "READ_SECONDS", 0.5)
     shown, calls, embed = [RED], [], LoadedModel.embed
     monkeypatch.setattr(LoadedModel, "embed", lambda *given: calls.append(1) or embed(*given))
@@ -104,7 +107,7 @@ def test_a_camera_that_hangs_is_lost_and_no_frame_is_invented(model, monkeypatch
         closing(Recognizer.load(model).stream(address)) as reports,
     ):
         assert [result.candidates[0].label for result in islice(reports, 5)] == ["red"] * 5
-        shown[0] = None
+        shown[0] = fault
         lost = next(report for report in reports if report.type == "source")
         shown[0] = RED
 
@@ -148,6 +151,11 @@ def test_a_reader_that_has_seen_enough_ends_the_run_quietly(model):
     ("address", "shown"),
     [
         ("rtsp://admin:p@ss/w#rd @x@cam/1", "rtsp://admin:***@cam/1"),
+        ("rtsp://me@corp.example:pw@cam/1", "rtsp://me@corp.example:***@cam/1"),
+        ("admin:pw@cam/1", "admin:***@cam/1"),
+        ("rtsp:/admin:pw@cam/1", "rtsp:/admin:***@cam/1"),
+        ("rtspsrc user-pw = abc ! queue", "rtspsrc user-pw = *** ! queue"),
+        ("http://cam/v?loginpas=abc", "http://cam/v?loginpas=***"),
         ("rtsp://cam:554/1", "rtsp://cam:554/1"),
         ("http://cam/v?user=a&Password=b%21&size=2", "http://cam/v?user=a&Password=***&size=2"),
         ("rtspsrc location=rtsp://a:b@cam ! queue", "rtspsrc location=rtsp://a:***@cam ! queue"),
@@ -190,3 +198,14 @@ def test_a_csi_address_holds_only_numbers():
 def test_nothing_can_follow_a_live_source(model):
     with pytest.raises(FewsightError, match="no source can follow"):
         list(Recognizer.load(model).stream("videotestsrc ! queue", "a.jpg"))
+
+
+def test_a_recording_behind_http_is_read_once(model, data):
+    files = partial(SimpleHTTPRequestHandler, directory=data / "videos")
+    with ThreadingHTTPServer(("127.0.0.1", 0), files) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}/no_duration_vp9.webm"
+        frames = [report.frame for report in islice(Recognizer.load(model).stream(address), 80)]
+        server.shutdown()
+
+    assert frames == list(range(74))

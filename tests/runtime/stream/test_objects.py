@@ -1,8 +1,13 @@
 import cv2
+import numpy as np
 import pytest
 
-from fewsight.runtime import Recognizer
+from fewsight.runtime import Recognizer, Result
 from fewsight.runtime.loaded import LoadedModel
+from fewsight.runtime.stream import objects
+from fewsight.runtime.stream.background import Background
+from fewsight.runtime.stream.frames import Frame
+from fewsight.runtime.stream.scene import Scene
 from fewsight.runtime.stream.video import read_video
 from support.clips import save_clip, table
 from support.command import fewsight, json_lines
@@ -103,3 +108,34 @@ def test_a_region_hides_the_rest_and_boxes_stay_in_the_whole_frame(events):
     (event,) = events(frames, roi=(60, 50, 100, 70))
 
     assert event.box == pytest.approx((100, 80, 24, 24), abs=2)
+
+
+def test_darkness_does_not_repeat_a_thing_that_stays(events):
+    there = [table(("red", 60, 40))] * 15
+
+    assert len(events(EMPTY + there + [table(light=0.02)] * 100 + there)) == 1
+
+
+@pytest.mark.parametrize(("colour", "count"), [((200, 200, 200), 1), ("red", 2)])
+def test_after_an_outage_a_thing_in_the_same_place_is_judged_again(colour, count, monkeypatch):
+    def by_colour(_, views):
+        return Result(
+            status="known", class_id=int(views[0].pixels[..., 1].mean() > 120), event_id=""
+        )
+
+    monkeypatch.setattr(objects, "decide", by_colour)
+    watcher = objects.ObjectWatcher(lambda: None, Scene(None, [table()]))
+    frames = [Frame("", table(((200, 200, 200), 60, 40)), n, n / 10) for n in range(10)]
+    frames += [Frame("", table((colour, 60, 40)), n, 600 + n / 10) for n in range(10)]
+
+    assert sum(len(watcher.see(frame).reports) for frame in frames) == count
+
+
+def test_the_background_under_a_thing_does_not_drift():
+    random, background = np.random.default_rng(0), Background([np.full((30, 40, 3), 40, np.uint8)])
+    for _ in range(15_000):
+        frame = random.normal(40, 1.5, (30, 40, 3)).round().astype(np.uint8)
+        frame[10:20, 15:25] = 200
+        background.learn(frame, [blob.box for blob in background.find(frame)], 1 / 30)
+
+    assert background._mean[15, 20] == pytest.approx(40, abs=0.5)

@@ -1,9 +1,12 @@
 import threading
+from contextlib import closing
+from itertools import islice
 
 import pytest
 
 from fewsight.runtime.stream.outputs.outlet import Outlet
 from fewsight.runtime.stream.outputs.unknowns import UnknownFolder
+from fewsight.runtime.stream.video import VideoWriter, read_video
 from support.clips import save_clip, table
 from support.command import fewsight, json_lines
 from support.drawing import swatch
@@ -11,7 +14,9 @@ from support.drawing import swatch
 
 def test_a_stuck_output_never_holds_a_live_source():
     written, started, release = [], threading.Event(), threading.Event()
-    outlet = Outlet("lines", lambda n: (started.set(), release.wait(), written.append(n)), room=2)
+    outlet = Outlet(
+        "lines", lambda n: (started.set(), release.wait(), written.append(n)), 2, threading.Event()
+    )
     outlet.put(0, is_live=True)
     started.wait()
 
@@ -25,7 +30,7 @@ def test_a_stuck_output_never_holds_a_live_source():
 
 def test_a_file_waits_for_its_output():
     written = []
-    outlet = Outlet("lines", written.append, room=1)
+    outlet = Outlet("lines", written.append, 1, threading.Event())
 
     for number in range(500):
         outlet.put(number, is_live=False)
@@ -77,3 +82,35 @@ def test_a_mistake_is_named_once_and_loses_nothing(model, clip, options, status,
 
     assert (done.stdout + done.stderr).count(cause) == 1
     assert clip.read_bytes() == before
+
+
+def test_a_signal_ends_a_files_wait_for_a_stuck_output(monkeypatch):
+    monkeypatch.setattr("fewsight.runtime.stream.outputs.outlet._CLOSING_SECONDS", 0.05)
+    stop, release = threading.Event(), threading.Event()
+    outlet = Outlet("lines", lambda _: release.wait(), 1, stop)
+    threading.Timer(0.1, stop.set).start()
+
+    for number in range(5):
+        outlet.put(number, is_live=False)
+    outlet.close()
+    release.set()
+
+    assert outlet.dropped == 4
+
+
+def test_unknown_pictures_go_on_when_their_folder_is_taken_away(tmp_path):
+    folder = UnknownFolder(tmp_path / "new", megabytes=1)
+    (tmp_path / "new").rename(tmp_path / "taught")
+
+    folder.add(("a", swatch("red", 0)))
+
+    assert len(list((tmp_path / "new").iterdir())) == 1
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_a_recording_is_playable_before_it_is_closed(tmp_path, name):
+    with closing(VideoWriter(tmp_path / name)) as writer:
+        for index in range(600):
+            writer.add(table(), index / 30)
+
+        assert sum(1 for _ in islice(read_video(tmp_path / name), 400)) == 400
