@@ -5,7 +5,6 @@ Needs `pip install openvino nncf`, Linux, and an otherwise idle machine. DATA ho
 
 from __future__ import annotations
 
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -19,6 +18,7 @@ import typer
 from measuring import adapted_model, machine
 
 from fewsight.export.backends.backend import Backend, worker_count
+from fewsight.export.backends.open_vino import openvino_library
 from fewsight.export.subject import Subject
 from fewsight.export.variants import is_convolutional
 from fewsight.runtime.benchmark import throughput
@@ -27,8 +27,7 @@ from fewsight.toolkit.arrays import Floats, Pixels
 from fewsight.toolkit.model.storage import StoredModel
 from fewsight.toolkit.text import table
 
-# Without this package OpenVINO and NNCF use their stand-ins, which send no usage statistics.
-sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+openvino = openvino_library()  # before NNCF, so that neither sends usage statistics
 
 
 class OpenVino:
@@ -37,8 +36,6 @@ class OpenVino:
     name = "openvino"
 
     def __init__(self, model: Any, goal: str, settings: dict[str, str]) -> None:
-        import openvino
-
         self.workers = worker_count()
         streams = {"NUM_STREAMS": str(self.workers)} if goal == "THROUGHPUT" else {}
         chosen = {"PERFORMANCE_HINT": goal, "INFERENCE_PRECISION_HINT": "f32"} | streams | settings
@@ -65,9 +62,9 @@ def main(
 
 
 def compare(subject: Subject, rounds: int) -> None:
-    engines = [open_engine(subject, "cpu", "auto"), open_engine(subject, "cpu", "fp32")]
+    engines = [open_engine(subject, "cpu"), open_engine(subject, "openvino")]
     rivals: dict[str, tuple[Backend, Backend]] = {
-        f"fewsight {engine.variant}": (engine.backend, engine.backend) for engine in engines
+        f"fewsight {engine}": (engine.backend, engine.backend) for engine in engines
     }
     for label, model, settings in openvino_models(subject):
         rivals[label] = (
@@ -98,7 +95,6 @@ def compare(subject: Subject, rounds: int) -> None:
 
 def openvino_models(subject: Subject) -> Iterator[tuple[str, Any, dict[str, str]]]:
     import nncf
-    import openvino
 
     model = openvino.Core().read_model(subject.graph())
     model.reshape([1, *subject.pixels.shape[1:]])

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import onnx
 import torch
-from onnxscript import ir, optimizer
+from onnxscript import FLOAT, ir, opset20, optimizer
 
 from ..toolkit.encoders.encoder import Encoder
 from ..toolkit.errors import FewsightError
@@ -20,6 +21,7 @@ from .graph_weights import WEIGHT_PREFIX
 from .parity import require_parity
 
 OPSET = 20  # the highest that TensorRT 10.3 parses
+_BATCH_NORM = torch.ops.aten._native_batch_norm_legit_no_training.default
 _PROTOBUF_LIMIT = 2 * 10**9
 
 
@@ -58,12 +60,33 @@ def _trace(encoder: Encoder, pixels: torch.Tensor) -> onnx.ModelProto:
         dynamo=True,
         optimize=False,  # it would merge equal weights and rename folded ones
         verbose=False,
+        custom_translation_table={_BATCH_NORM: _batch_norm},
     )
     assert program is not None
     optimizer.inline(program.model)
     optimizer.fold_constants(program.model, onnx_shape_inference=True, should_fold=_spares_weights)
     optimizer.remove_unused_nodes(program.model)
     return program.model_proto
+
+
+def _batch_norm(
+    input: FLOAT,
+    weight: FLOAT | None,
+    bias: FLOAT | None,
+    running_mean: FLOAT,
+    running_var: FLOAT,
+    momentum: float,
+    eps: float,
+) -> tuple[FLOAT, FLOAT, FLOAT]:
+    """Torch 2.6 gives the node its optional outputs too, which onnxscript's own rule trips on.
+
+    The parameters must have Torch's names. Nothing reads the second and third result.
+    """
+    op: Any = opset20
+    zeros = op.Sub(running_mean, running_mean)
+    scale, shift = op.Exp(zeros) if weight is None else weight, zeros if bias is None else bias
+    outputs = op.BatchNormalization(input, scale, shift, running_mean, running_var, epsilon=eps)
+    return outputs[0] if isinstance(outputs, Sequence) else outputs, op.Neg(zeros), op.Abs(zeros)
 
 
 def _spares_weights(node: ir.Node) -> bool | None:

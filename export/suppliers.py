@@ -16,6 +16,7 @@ from . import variants
 from .backends import gpu
 from .backends.backend import Backend
 from .backends.onnx_runtime import CpuBackend, CudaBackend, require_cuda_provider
+from .backends.open_vino import OpenVinoBackend, openvino_library
 from .subject import Subject
 from .variants import FP16, FP32
 
@@ -42,7 +43,7 @@ class Supplier(Protocol):
         """Drop what was cached for it."""
 
 
-class _OnnxRuntime:
+class _GraphRunner:
     _backend: Callable[[Path], Backend]
 
     def __init__(self, subject: Subject, hardware: str) -> None:
@@ -62,7 +63,7 @@ class _OnnxRuntime:
         variants.forget_variant(self._subject, variant)
 
 
-class Cpu(_OnnxRuntime):
+class Cpu(_GraphRunner):
     name, _backend = "cpu", CpuBackend
 
     def __init__(self, subject: Subject) -> None:
@@ -73,11 +74,21 @@ class Cpu(_OnnxRuntime):
         if variants.is_convolutional(self._subject):
             # Without VNNI, products of 8-bit weights overflow; 7 bits do not.
             int8 = (variants.STATIC, variants.STATIC_7BIT)
-        exact: Ladder = (FP32,)
-        return {"auto": [exact, int8], FP32: [exact], "int8": [int8]}.get(precision, [])
+        return _cpu_ladders(precision, int8)
 
 
-class Cuda(_OnnxRuntime):
+class OpenVino(_GraphRunner):
+    name, _backend = "openvino", OpenVinoBackend
+
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject, f"{platform.machine()} {openvino_library().__version__}")
+
+    def ladders(self, precision: str) -> list[Ladder]:
+        is_convolutional = variants.is_convolutional(self._subject)
+        return _cpu_ladders(precision, (variants.STATIC if is_convolutional else variants.WEIGHTS,))
+
+
+class Cuda(_GraphRunner):
     name, _backend = "cuda", CudaBackend
 
     def __init__(self, subject: Subject) -> None:
@@ -120,6 +131,11 @@ class Torch:
         """It caches nothing."""
 
 
+def _cpu_ladders(precision: str, int8: Ladder) -> list[Ladder]:
+    exact: Ladder = (FP32,)
+    return {"auto": [exact, int8], FP32: [exact], "int8": [int8]}.get(precision, [])
+
+
 def gpu_ladders(precision: str) -> list[Ladder]:
     ladders: dict[str, list[Ladder]] = {"auto": [(FP16, FP32)], FP16: [(FP16,)], FP32: [(FP32,)]}
     return ladders.get(precision, [])
@@ -130,5 +146,10 @@ def supplier_of(engine: str, subject: Subject) -> Supplier:
         from .plan_cache import TensorRt
 
         return TensorRt(subject)
-    kinds: dict[str, Callable[[Subject], Supplier]] = {"cpu": Cpu, "cuda": Cuda, "torch": Torch}
+    kinds: dict[str, Callable[[Subject], Supplier]] = {
+        "cpu": Cpu,
+        "openvino": OpenVino,
+        "cuda": Cuda,
+        "torch": Torch,
+    }
     return kinds[engine](subject)

@@ -1,4 +1,4 @@
-"""INT8 as TensorRT parses it: Quantize/Dequantize pairs, signed, with zero points of 0."""
+"""Symmetric INT8 in standard operators, for engines other than ONNX Runtime."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _KEPT_SHARE = 0.9999  # of a tensor's values; one outlier should not coarsen all
 
 
 def quantize_symmetrically(graph: bytes, pictures: Pixels) -> bytes:
-    """`pictures` give the activations' ranges. Biases stay in FP32."""
+    """As TensorRT parses it: zero points of 0, and FP32 biases. `pictures` give the ranges."""
     model = simplified(graph)
     weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
     products = [
@@ -65,3 +65,31 @@ def _ranges(model: onnx.ModelProto, names: set[str], pictures: Pixels) -> dict[s
             n: np.maximum(ranges[n], np.quantile(np.abs(found[n]), _KEPT_SHARE)) for n in names
         }
     return ranges
+
+
+def quantize_weights(graph: bytes) -> bytes:
+    """Only the matrices, in the form from which OpenVINO quantises the inputs as they come."""
+    model = simplified(graph)
+    weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    nodes = []
+    for node in model.graph.node:
+        if node.op_type == "MatMul" and np.ndim(weights.get(node.input[1], 0)) == 2:
+            matrix, name = weights[node.input[1]].T, f"{node.output[0]}.matrix"
+            scales = np.maximum(np.abs(matrix).max(axis=1, keepdims=True), np.float32(1e-12)) / 127
+            weights[f"{name}.bytes"] = (np.round(matrix / scales) + 128).astype(np.uint8)
+            weights[f"{name}.zero"] = np.full(scales.shape, 128, np.uint8)
+            weights[f"{name}.scale"] = scales
+            nodes += [
+                helper.make_node(
+                    "Cast", [f"{name}.zero"], [f"{name}.0"], to=onnx.TensorProto.FLOAT
+                ),
+                helper.make_node(
+                    "Cast", [f"{name}.bytes"], [f"{name}.1"], to=onnx.TensorProto.FLOAT
+                ),
+                helper.make_node("Sub", [f"{name}.1", f"{name}.0"], [f"{name}.2"]),
+                helper.make_node("Mul", [f"{name}.2", f"{name}.scale"], [f"{name}.3"]),
+                helper.make_node("Transpose", [f"{name}.3"], [name], perm=[1, 0]),
+            ]
+            node.input[1] = name
+        nodes.append(node)
+    return bytes(rebuilt(model, nodes, weights).SerializeToString())

@@ -14,7 +14,7 @@ from .subject import Subject
 REVISION = 2  # raise when the same model would be converted or judged differently
 
 FP32, FP16 = "fp32", "fp16"
-SYMMETRIC = "int8 (symmetric)"
+SYMMETRIC, WEIGHTS = "int8 (symmetric)", "int8 (weights)"
 STATIC, STATIC_7BIT = "int8 (static)", "int8 (static, 7-bit weights)"
 DYNAMIC, BLOCKWISE = "int8 (dynamic)", "int8 (blockwise)"
 CALIBRATED = (SYMMETRIC, STATIC, STATIC_7BIT)
@@ -55,7 +55,7 @@ def forget_variant(subject: Subject, variant: str) -> None:
 def derive(subject: Subject, variant: str, any_batch: bool = False) -> bytes:
     from . import cpu_int8
     from .half import to_half
-    from .symmetric_int8 import quantize_symmetrically
+    from .symmetric_int8 import quantize_symmetrically, quantize_weights
 
     if variant in CALIBRATED and not len(subject.calibration):
         raise UsageError("INT8 needs typical pictures, and this model has none. Give --pictures.")
@@ -66,6 +66,8 @@ def derive(subject: Subject, variant: str, any_batch: bool = False) -> bytes:
     if variant in (DYNAMIC, BLOCKWISE):
         return cpu_int8.quantize_products(subject.graph(), variant == BLOCKWISE, any_batch)
     graph = subject.graph().read_bytes()
+    if variant == WEIGHTS:
+        return quantize_weights(graph)
     if variant == SYMMETRIC:
         return quantize_symmetrically(graph, subject.calibration)
     return to_half(graph) if variant == FP16 else graph

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args, get_origin
 from .errors import UsageError
 
 Mode = Literal["instant", "head", "full"]
-EngineName = Literal["auto", "tensorrt", "cuda", "torch", "cpu"]
+EngineName = Literal["auto", "tensorrt", "cuda", "torch", "cpu", "openvino"]
 Precision = Literal["auto", "fp32", "fp16", "int8"]
 RecipeName = Literal["default", "paper"]
 SplitName = Literal["train", "val", "test"]

@@ -52,6 +52,8 @@ def test_bench_measures_each_precision_and_names_what_is_missing(model):
         ("cpu", "fp32"),
         ("cpu", "int8 (dynamic)"),
         ("cpu", "int8 (blockwise)"),
+        ("openvino", "fp32"),
+        ("openvino", "int8 (weights)"),
     ]
     assert set(found["unavailable"]) == {"tensorrt", "cuda"}
 

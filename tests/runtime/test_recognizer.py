@@ -1,3 +1,4 @@
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -41,3 +42,15 @@ def test_a_clip_gives_every_frame_in_order(model, tmp_path):
 def test_predict_raises_for_what_it_cannot_read(model):
     with pytest.raises(FewsightError, match=r"absent\.jpg: No such file"):
         Recognizer.load(model).predict("absent.jpg")
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_openvino_gives_the_same_answers(model, precision):
+    pictures = [swatch(colour, 80) for colour in ("red", "blue", "yellow")]
+    expected = Recognizer.load(model, engine="cpu", precision="fp32").predict(pictures)
+
+    found = Recognizer.load(model, engine="openvino", precision=precision).predict(pictures)
+
+    scores = [result.unknown_score for result in expected]
+    assert [result.unknown_score for result in found] == pytest.approx(scores, abs=0.3)
+    assert sys.modules["openvino_telemetry"] is None
