@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 import threading
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,14 +27,10 @@ class CpuBackend:
 
     def __init__(self, graph: Path | bytes, literally: bool = False) -> None:
         """`literally` runs each node as written, with none of this processor's shortcuts."""
-        self.workers = worker_count()
-        options = _quiet_options()
-        options.intra_op_num_threads = usable_cores()
-        # Threads that spin while idle would take the cores that decoding needs.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        if literally:
-            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        self._session = _session(graph, options, ["CPUExecutionProvider"])
+        self.workers, self._graph, self._literally = worker_count(), graph, literally
+        self._session = self._open(usable_cores())
+        self._narrow: Any = self._session if self.workers == 1 else None
+        self._lock, self._calls = threading.Lock(), 0
         self._names = [output.name for output in self._session.get_outputs()]
         self._takes_floats = self._session.get_inputs()[0].type == "tensor(float)"
 
@@ -42,8 +39,34 @@ class CpuBackend:
 
     def outputs(self, pixels: Pixels) -> Arrays:
         inputs = pixels.astype(np.float32) if self._takes_floats else pixels
-        rows = [self._session.run(None, {INPUT: picture[None]}) for picture in inputs]
+        with self._session_for_a_call() as session:
+            rows = [session.run(None, {INPUT: picture[None]}) for picture in inputs]
         return dict(zip(self._names, map(np.concatenate, zip(*rows, strict=True)), strict=True))
+
+    @contextmanager
+    def _session_for_a_call(self) -> Iterator[Any]:
+        """A lone picture is quickest on all cores; several, each on cores of its own."""
+        with self._lock:
+            self._calls += 1
+            if self._calls > 1 and self._narrow is None:
+                self._narrow = self._session
+                with suppress(FewsightError):  # An update may have removed the file since.
+                    self._narrow = self._open(usable_cores() // self.workers)
+            session = self._narrow if self._calls > 1 else self._session
+        try:
+            yield session
+        finally:
+            with self._lock:
+                self._calls -= 1
+
+    def _open(self, threads: int) -> Any:
+        options = _quiet_options()
+        options.intra_op_num_threads = threads
+        # Threads that spin while idle would take the cores that decoding needs.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        if self._literally:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        return _session(self._graph, options, ["CPUExecutionProvider"])
 
 
 class CudaBackend:

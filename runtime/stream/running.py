@@ -15,6 +15,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import cv2
+
 from ...toolkit.errors import FewsightError, UsageError
 from ...toolkit.progress import log, track
 from ..following import ModelFolder
@@ -55,6 +57,7 @@ def until_signalled() -> Iterator[threading.Event]:
 def run(model: Path, sources: Sequence[str], options: RunOptions) -> bool:
     """Returns whether every input was read and every output written."""
     require_reachable_order(sources)
+    cv2.setNumThreads(1)  # Its pictures are small, and the engine has better use for the cores.
     folder = ModelFolder(model, options.engine, options.precision)
     log.info("Engine: %s.", folder.current.engine)
     tally = _Tally()

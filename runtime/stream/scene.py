@@ -11,12 +11,13 @@ from ...toolkit.arrays import Pixels
 from ...toolkit.data.pictures import read_picture
 from ...toolkit.progress import log
 from ..results import Box
-from .background import Background, Blob, thumbnail
+from .background import LEAST_AREA, Background, Blob, changed_share, thumbnail
 from .frames import Frame, within
 from .tracking import Track, Tracker
 from .views import View, sharpness, square_crop
 
 LEARNING_SECONDS = 1.0  # of a source that cannot be read ahead
+_IDLE_SECONDS = 0.5
 _GHOST_SECONDS = 0.25
 _UPSET_SHARE, _UPSET_SECONDS = 0.6, 3.0
 _NO_PIXELS = np.zeros((0, 0, 3), np.uint8)
@@ -32,6 +33,7 @@ class Scene:
         self.frame = Frame(None, _NO_PIXELS, time=0.0)
         self.region = self.small = _NO_PIXELS
         self.blobs: list[Blob] = []
+        self._examined = 0.0, _NO_PIXELS
         self.is_blind = True  # while it learns its background, or sees nothing
 
     @property
@@ -44,12 +46,14 @@ class Scene:
 
     def see(self, frame: Frame) -> list[Track]:
         """Returns the tracks that have ended."""
-        before, self.frame = self.time, frame
+        self.frame = frame
         self.region = within(read_picture(frame.picture), self._roi)
         self.small = small = thumbnail(self.region)
         if self._background is None or self._background.shape != small.shape:
             return self._learn_anew()
-        self.is_blind = True
+        if self._is_idle():
+            return []
+        before, self._examined, self.is_blind = self._examined[0], (self.time, small), True
         if self._background.is_blacked_out(small):
             self._calm = self.time
             return []
@@ -91,6 +95,12 @@ class Scene:
         x, y, width, height = self._in_region(box)
         left, top = self._roi[:2] if self._roi else (0, 0)
         return x + left, y + top, width, height
+
+    def _is_idle(self) -> bool:
+        """An empty scene that has not changed needs only a look now and then, to keep learning."""
+        time, small = self._examined
+        is_recent = not (self.is_blind or self.tracks) and self.time - time < _IDLE_SECONDS
+        return is_recent and changed_share(self.small, small) < LEAST_AREA / 2
 
     def _in_region(self, box: Box) -> Box:
         down, across = np.divide(self.region.shape[:2], self.small.shape[:2]).tolist()

@@ -10,7 +10,7 @@ from itertools import groupby, takewhile
 from ...toolkit.arrays import Pixels
 from ...toolkit.data.pictures import read_picture
 from ...toolkit.errors import UnreadableError
-from ...toolkit.parallel import ordered_map
+from ...toolkit.parallel import ordered_map, read_ahead
 from ..following import ModelFolder
 from ..loaded import LoadedModel
 from ..results import Box, Result, SourceChange
@@ -25,6 +25,7 @@ from .steps import CurrentModel, Mark, Step, stamped
 
 PREVIEW_SECONDS = 3.0
 _PREVIEW_FRAMES = 15
+_AHEAD = 4
 
 
 def watch(
@@ -122,7 +123,8 @@ def _follow(
         else:
             watcher = _FrameWatcher(model, options.roi)
         has_fitted = is_misfit = False
-        with closing(part.frames(stop)) as items:
+        frames = part.frames(stop)
+        with closing(read_ahead(frames, _AHEAD) if isinstance(part, Clip) else frames) as items:
             for item in items:
                 if not isinstance(item, Frame):
                     yield from (watcher.finish(), _step_of(item))
