@@ -36,7 +36,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: pyproject.toml | $(BIN)/python
-	$(PIP) -e .
+	$(PIP) -e ".[mqtt,web]"
 	touch $@
 
 .venv/.developing: pyproject.toml requirements/dev.txt | $(BIN)/python
@@ -53,12 +53,12 @@ $(BIN)/python:
 	$(PYTHON) -m venv --system-site-packages .venv
 
 .venv/.installed: pyproject.toml | $(BIN)/python
-	$(PIP) $(PINS) -r requirements/$(NEEDS).txt cuda-bindings
+	$(PIP) $(PINS) -r requirements/$(NEEDS).txt -r requirements/web.txt cuda-bindings
 	$(PIP) --no-deps -e .
 	touch $@
 
 .venv/.developing: .venv/.installed
-	$(PIP) $(PINS) build matplotlib paho-mqtt pytest "setuptools>=77"
+	$(PIP) $(PINS) build httpx matplotlib paho-mqtt playwright pytest pytest-xdist "setuptools>=77"
 	touch $@
 
 endif

@@ -4,7 +4,6 @@ Each command imports what it needs when it runs, so that `--help` stays quick.
 """
 
 import logging
-import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -16,8 +15,9 @@ from . import runtime, toolkit
 from .export import ExportOptions, export_model
 from .runtime import AdaptOptions
 from .runtime.stream.options import CaptureOptions, RunOptions
+from .runtime.web.options import ServeOptions
 from .toolkit.choices import EngineName, Precision
-from .toolkit.errors import FewsightError, UsageError
+from .toolkit.errors import UsageError, explained
 from .toolkit.option_flags import offering
 from .toolkit.options import ReproduceOptions
 from .toolkit.progress import is_spokesman, log
@@ -184,6 +184,22 @@ def run(
     from .runtime.stream import running
 
     raise typer.Exit(not running.run(model, sources, options))
+
+
+@app.command(epilog=example("serve shop 0", "serve shop csi://0 --objects --host 0.0.0.0"))
+@offering(ServeOptions)
+def serve(
+    model: Model,
+    source: Annotated[str, Argument(metavar="SOURCE", help="A camera, or a clip to loop.")],
+    options: ServeOptions,
+) -> None:
+    """Watch a camera as run does, and teach it from a browser.
+
+    A model that does not exist yet is made with the first thing that you teach.
+    """
+    from .runtime.web import serving
+
+    raise typer.Exit(not serving.serve(model, source, options))
 
 
 @app.command(
@@ -389,15 +405,8 @@ def main() -> None:
     log.setLevel(logging.INFO if is_spokesman() else logging.ERROR)
     try:
         app(prog_name="fewsight")
-    except FewsightError as error:
-        log.error("%s", error)
-        sys.exit(2 if isinstance(error, UsageError) else 1)
-    except ModuleNotFoundError as error:
-        if error.name not in ("torch", "torchvision", "timm", "onnxscript"):
+    except Exception as error:
+        if (message := explained(error)) is None:
             raise
-        log.error("This needs %s, which a slim install lacks. Do it in a full one.", error.name)
-        sys.exit(1)
-    except OSError as error:
-        place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
-        log.error("%s%s", place, error.strerror or error)
-        sys.exit(1)
+        log.error("%s", message)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -10,7 +10,7 @@ from ..toolkit.choices import parse_share
 from ..toolkit.data.folders import find_files
 from ..toolkit.data.pictures import Picture, path_of
 from ..toolkit.errors import FewsightError, UsageError
-from ..toolkit.model.examples import UNKNOWN, StoredExamples, compressed
+from ..toolkit.model.examples import UNKNOWN, StoredExamples, compressed, picture_key
 from ..toolkit.model.manifest import Manifest, Target
 from ..toolkit.model.storage import StoredModel, writing
 from ..toolkit.progress import log
@@ -50,6 +50,20 @@ def remove_class(folder: Path, name: str) -> AdaptReport:
         if len(knowledge.names) == 1:
             raise FewsightError(f"{found!r} is the model's only class. Add another one first.")
         return class_changes.without_class(knowledge, found)
+
+    return _edit(folder, change, [], changes_classes=True)
+
+
+def remove_example(folder: Path, key: str) -> AdaptReport:
+    def change(model: StoredModel, knowledge: Knowledge) -> Knowledge:
+        examples = knowledge.examples
+        keys = list(map(picture_key, examples.pictures))
+        if key not in keys or (label := examples.labels[row := keys.index(key)]) < 0:
+            raise FewsightError("The model has no such example.")
+        if (examples.labels == label).sum() == 1:
+            name = knowledge.names[label]
+            raise FewsightError(f"That is the only example of {name!r}. Remove the class instead.")
+        return class_changes.without_example(knowledge, row, model.starting_point())
 
     return _edit(folder, change, [], changes_classes=True)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,6 +16,23 @@ from .loaded import LoadedModel
 POLL_SECONDS = 1.0
 
 
+@contextmanager
+def polling(refresh: Callable[[], None]) -> Iterator[None]:
+    """A new engine may take minutes to build, so that happens beside the stream."""
+    done = threading.Event()
+
+    def poll() -> None:
+        while not done.wait(POLL_SECONDS):
+            refresh()
+
+    (thread := threading.Thread(target=poll, daemon=True)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join(timeout=10)
+
+
 class ModelFolder:
     """`current` is always a whole, verified model: the newest one that loaded."""
 
@@ -24,22 +41,6 @@ class ModelFolder:
         self._folder, self._engine, self._precision = folder.absolute(), engine, precision
         self._lock = threading.Lock()
         self._last_tried: object = None
-
-    @contextmanager
-    def followed(self) -> Iterator[None]:
-        """A new engine may take minutes to build, so that happens beside the stream."""
-        done = threading.Event()
-
-        def poll() -> None:
-            while not done.wait(POLL_SECONDS):
-                self.refresh()
-
-        (thread := threading.Thread(target=poll, daemon=True)).start()
-        try:
-            yield
-        finally:
-            done.set()
-            thread.join(timeout=10)
 
     def refresh(self) -> None:
         with self._lock:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..toolkit.choices import EngineName, Precision
 from ..toolkit.model.head import Head, Scores
 from ..toolkit.model.manifest import Manifest
 from ..toolkit.model.storage import StoredModel
+from ..toolkit.parallel import ordered_map
 from .engine import Engine, open_engine
 from .results import Candidate, Result
 
@@ -31,11 +33,22 @@ class LoadedModel:
         opened = open_engine(subject, engine, precision)
         return cls(stored.manifest, stored.manifest.id, subject.head, opened)
 
+    @property
+    def knows_empty(self) -> bool:
+        return self.head.empty is not None
+
+    def recognise(self, views: Sequence[Pixels]) -> Result:
+        """One picture, or several views of one thing."""
+        if len(views) == 1:
+            return self.answer(self.embed(views[0]))
+        embeddings = ordered_map(self.embed, views, self.engine.backend.workers)
+        return self.answer(np.concatenate(list(embeddings)))
+
     def embed(self, picture: Pixels) -> Floats:
         return self.engine.backend.embed(self.manifest.preprocessing.resize(picture)[None])
 
     def answer(self, embeddings: Floats) -> Result:
-        """For one picture, or for several views of one thing, whose logits are averaged."""
+        """The logits of several views are averaged."""
         each = self.head.score(embeddings)
         scores = Scores(*(values.mean(axis=0, keepdims=True) for values in vars(each).values()))
         probabilities, classes = scores.probabilities[0], self.manifest.classes

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, TypeVar
@@ -18,6 +18,10 @@ Item = TypeVar("Item")
 log = logging.getLogger("fewsight")
 
 _display: ContextVar[Progress | None] = ContextVar("display", default=None)
+# Told the description, the items done and their total, in place of the bars.
+listener: ContextVar[Callable[[str, int, int | None], None] | None] = ContextVar(
+    "listener", default=None
+)
 
 
 def is_spokesman() -> bool:
@@ -27,6 +31,11 @@ def is_spokesman() -> bool:
 
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
     """Yield `items` while a bar advances, if standard error is a terminal."""
+    if tell := listener.get():
+        for done, item in enumerate(items):
+            tell(description, done, total)
+            yield item
+        return
     if not (sys.stderr.isatty() and is_spokesman()):
         yield from items
         return

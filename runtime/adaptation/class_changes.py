@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -37,24 +38,8 @@ def with_examples(
     points = project(taught.embeddings, old.projection)
     means = class_means(points, taught.labels)
 
-    def prototype(mean: Floats) -> Floats:
-        moved = means.copy()
-        moved[label] = mean
-        normalised: Floats = (start.normalised(moved) if start else unit(moved))[label]
-        return normalised
-
     earlier = points[: len(before.labels)][before.labels == label]
-    learnt_shift = 0 if is_new else old.prototypes[label] - prototype(earlier.mean(axis=0))
-
-    def head_for(mean: Floats) -> Head:
-        row = prototype(mean) + learnt_shift
-        rows = [
-            old.prototypes[:label],
-            (row if old.projection is None else unit(row))[None],
-            old.prototypes[label + 1 :],
-        ]
-        return _with_prototypes(old, np.concatenate(rows))
-
+    head_for = _moving(old, means, label, None if is_new else earlier.mean(axis=0), start)
     head, count = head_for(means[label]), int((taught.labels == label).sum())
     held_out = _carried_over(old, head, taught, len(before.labels))
     if is_new:
@@ -65,6 +50,20 @@ def with_examples(
         )
         held_out.as_known[row], held_out.predicted[row] = scores.unknown_score[0], scores.nearest[0]
     return grown.with_held_out(replace(head, b=knowledge.head.b), held_out)
+
+
+def without_example(knowledge: Knowledge, row: int, start: StartingPoint | None) -> Knowledge:
+    old, before, examples = knowledge.head.unbiased(), knowledge.taught(), knowledge.examples
+    label = int(examples.labels[row])
+    shrunk = replace(knowledge, examples=examples.keeping(np.arange(len(examples.labels)) != row))
+    taught = shrunk.taught()
+    earlier, means = (
+        class_means(project(rows.embeddings, old.projection), rows.labels)
+        for rows in (before, taught)
+    )
+    head = _moving(old, means, label, earlier[label], start)(means[label])
+    held_out = _carried_over(old, head, taught, len(taught.labels))
+    return shrunk.with_held_out(replace(head, b=knowledge.head.b), held_out)
 
 
 def without_class(knowledge: Knowledge, name: str) -> Knowledge:
@@ -87,6 +86,28 @@ def without_class(knowledge: Knowledge, name: str) -> Knowledge:
         predicted=np.where(was_drawn, -1, taught.predicted - (taught.predicted > label)),
     )
     return shrunk.with_held_out(replace(head, b=knowledge.head.b), held_out)
+
+
+def _moving(
+    old: Head, means: Floats, label: int, earlier: Floats | None, start: StartingPoint | None
+) -> Callable[[Floats], Head]:
+    """From a mean of the class `label` to a head. `earlier` is its mean in `old`, if any."""
+
+    def prototype(mean: Floats) -> Floats:
+        moved = means.copy()
+        moved[label] = mean
+        normalised: Floats = (start.normalised(moved) if start else unit(moved))[label]
+        return normalised
+
+    learnt_shift = 0 if earlier is None else old.prototypes[label] - prototype(earlier)
+
+    def head_for(mean: Floats) -> Head:
+        row = prototype(mean) + learnt_shift
+        row = row if old.projection is None else unit(row)
+        rows = [old.prototypes[:label], row[None], old.prototypes[label + 1 :]]
+        return _with_prototypes(old, np.concatenate(rows))
+
+    return head_for
 
 
 def _with_prototypes(head: Head, prototypes: Floats) -> Head:

@@ -50,10 +50,10 @@ class Knowledge:
             columns[name][self.examples.labels >= 0] = values
         return replace(self, head=head, examples=replace(self.examples, **columns))
 
-    def calibrated(self) -> tuple[Head, OperatingPoint]:
+    def evidence(self) -> Evidence:
         head, rows, taught = self.head.unbiased(), self.examples, self.taught()
         real_unknown = head.score(rows.embeddings[rows.labels == UNKNOWN]).unknown_score
-        evidence = Evidence(
+        return Evidence(
             known=_finite(taught.as_known),
             unknown=real_unknown if len(real_unknown) else _finite(taught.as_unknown),
             altered=head.score(self.probe_embeddings).unknown_score,
@@ -61,8 +61,11 @@ class Knowledge:
                 head.score(class_means(taught.embeddings, taught.labels)).unknown_score.mean()
             ),
         )
+
+    def calibrated(self) -> tuple[Head, OperatingPoint]:
+        rows = self.examples
         threshold, point = operating_point(
-            evidence, taught, self.names, len(real_unknown) > 0, self.target
+            self.evidence(), self.taught(), self.names, UNKNOWN in rows.labels, self.target
         )
         is_empty, empty = rows.labels == EMPTY, None
         if is_empty.any():

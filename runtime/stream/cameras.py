@@ -6,12 +6,13 @@ import sys
 import time
 from collections.abc import Generator
 from dataclasses import dataclass
+from pathlib import Path
 
 import av
 
 from ...toolkit.arrays import Pixels
 from ...toolkit.errors import UnreadableError, UsageError
-from .video import Converter
+from .video import Converter, read_video
 
 OPEN_SECONDS, READ_SECONDS = 8.0, 3.0
 FIRST_FRAME_SECONDS = 15.0  # Cameras may leave ten seconds between key frames.
@@ -23,6 +24,16 @@ _QUICK_START = {"analyzeduration": "200000", "fpsprobesize": "0"}
 class Capture:
     pixels: Pixels
     recorded_time: float | None = None  # if the address turns out to be a recording
+
+
+def replay_clip(path: Path) -> Generator[Capture, None, None]:
+    while True:
+        start, frames = time.monotonic(), 0
+        for seconds, pixels in read_video(path):
+            time.sleep(max(0, start + seconds - time.monotonic()))
+            frames += 1
+            yield Capture(pixels)
+        time.sleep(max(seconds / frames, 0.02))  # The last frame is shown as long as any other.
 
 
 def read_camera(address: str) -> Generator[Capture, None, None]:

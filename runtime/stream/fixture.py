@@ -6,12 +6,14 @@ leaves, from the frames in which most of it was in view.
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Mapping
+
 from ...toolkit.arrays import Pixels
 from ..results import Box, Cleared, Result
 from .background import LEAST_AREA, changed_share
 from .frames import Frame
 from .scene import Scene
-from .steps import CurrentModel, Mark, Step, decide
+from .steps import CurrentModel, Mark, Step, decide, reconsidered
 from .views import View
 
 VIEWS = 3
@@ -31,6 +33,7 @@ class FixtureWatcher:
         self._passing: list[View] = []  # the fullest first
         self._moved = self._arrived = self._occupied = 0.0
         self._reported: list[Result] = []  # since it was last empty
+        self._shown: list[View] = []  # of the last of them
         self._reported_area, self._is_in_background = 0.0, False
 
     def see(self, frame: Frame) -> Step:
@@ -40,11 +43,10 @@ class FixtureWatcher:
             return step
         area = sum(blob.area for blob in scene.blobs if not blob.is_ghost)
         self._note_motion(area)
-        knows_empty = self._model().head.empty is not None
         is_new_rest = scene.time - self._moved >= REST_SECONDS and self._has_changed()
         if area:
             self._note_presence(area)
-        if is_new_rest and (area or knows_empty):
+        if is_new_rest and (area or self._model().knows_empty):
             self._judged = scene.small
             if not self._judge(self._at_rest[::-1], step):
                 scene.take_as_empty()
@@ -58,12 +60,16 @@ class FixtureWatcher:
                 self._clear(step)
                 self._judged = None
         if self._reported:
+            self._reported[-1] = reconsidered(self._model(), self._reported[-1], self._shown)
             step.marks.append(Mark(self._roi, self._reported[-1]))
         return step
 
     def finish(self) -> Step:
         self._conclude_passage(step := Step())
         return step
+
+    def sights(self) -> Mapping[Hashable, View]:
+        return {None: self._view(0)}
 
     def _view(self, area: int) -> View:
         scene = self._scene
@@ -104,8 +110,8 @@ class FixtureWatcher:
         # A nudge, or a hand that rests on the thing for a moment, makes it no new thing.
         last_known = [earlier for earlier in self._reported if earlier.status == "known"][-1:]
         if event.class_id not in [earlier.class_id for earlier in self._reported[-1:] + last_known]:
-            step.add_event(event, views[0])
-        self._reported = [*last_known, event]
+            step.add_event(event, views)
+        self._reported, self._shown = [*last_known, event], views
         self._reported_area = (
             area if event.status == "known" or not last_known else self._reported_area
         )

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
 from ..results import Result
 from .frames import Frame
 from .scene import Scene
-from .steps import CurrentModel, Mark, Step, decide
+from .steps import CurrentModel, Mark, Step, decide, reconsidered
 from .tracking import Track
 from .views import View
 
@@ -72,6 +73,8 @@ class ObjectWatcher:
                 )
                 if (is_steady or scene.time - track.moved > AT_EDGE_SECONDS) and _is_real(track):
                     self._decide(thing, step)
+            elif thing.result:
+                thing.result = reconsidered(self._model(), thing.result, thing.views)
             if (
                 not track.misses
                 and thing.views
@@ -81,9 +84,11 @@ class ObjectWatcher:
         return step
 
     def finish(self) -> Step:
-        """Decide what is still in view."""
         self._conclude(self._scene.tracks, step := Step())
         return step
+
+    def sights(self) -> Mapping[Hashable, View]:
+        return {track: view for track in self._scene.tracks if (view := self._scene.view(track))}
 
     def _conclude(self, tracks: list[Track], step: Step) -> None:
         for track in tracks:
@@ -95,7 +100,7 @@ class ObjectWatcher:
         thing.result = decide(self._model(), thing.views)
         is_same = thing.earlier is not None and thing.earlier.class_id == thing.result.class_id
         if thing.result.status != "empty" and not is_same:
-            step.add_event(thing.result, thing.views[0])
+            step.add_event(thing.result, thing.views)
 
 
 def _is_real(track: Track) -> bool:

@@ -72,6 +72,17 @@ class Live:
             yield Failure(self.name, str(error))
 
 
+@dataclass(frozen=True, repr=False)
+class Looped(Live):
+    """A clip that stands in for a camera: at its own pace, again and again."""
+
+    def frames(self, stop: threading.Event) -> Frames:
+        from .cameras import replay_clip
+        from .live import live_frames
+
+        yield from live_frames(self.name, partial(replay_clip, Path(self.address)), stop)
+
+
 def as_live(source: Source) -> Live | None:
     if isinstance(source, int):
         return Live(str(source), "camera")

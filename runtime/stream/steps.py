@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-
-import numpy as np
+from typing import Protocol
 
 from ...toolkit.arrays import Pixels
-from ...toolkit.parallel import ordered_map
-from ..loaded import LoadedModel
 from ..results import Box, Report, Result
 from .frames import Frame
 from .views import View
 
-CurrentModel = Callable[[], LoadedModel]
+
+class Judge(Protocol):
+    """What watching needs of a model."""
+
+    @property
+    def id(self) -> str | None: ...
+    @property
+    def knows_empty(self) -> bool: ...
+    def recognise(self, views: Sequence[Pixels]) -> Result: ...
+
+
+CurrentModel = Callable[[], Judge]
 
 
 @dataclass(frozen=True)
@@ -31,11 +39,21 @@ class Step:
     frame: Frame | None = None
     reports: list[Report] = field(default_factory=list)
     marks: list[Mark] = field(default_factory=list)
-    crops: dict[str, Pixels] = field(default_factory=dict)  # the best view of each event, by its id
+    crops: dict[str, list[Pixels]] = field(default_factory=dict)  # by event id, the best first
 
-    def add_event(self, event: Result, view: View) -> None:
+    def add_event(self, event: Result, views: Sequence[View]) -> None:
         self.reports.append(event)
-        self.crops[str(event.event_id)] = view.pixels
+        self.crops[str(event.event_id)] = [view.pixels for view in views]
+
+
+class Watcher(Protocol):
+    def see(self, frame: Frame) -> Step: ...
+
+    def finish(self) -> Step:
+        """Decide what is still in view."""
+
+    def sights(self) -> Mapping[Hashable, View]:
+        """Each thing in the last frame as the model would be shown it, under a key that lasts."""
 
 
 def stamped(result: Result, frame: Frame, box: Box | None) -> Result:
@@ -43,11 +61,15 @@ def stamped(result: Result, frame: Frame, box: Box | None) -> Result:
     return replace(result, source=frame.source, box=box, **when)  # type: ignore[arg-type]
 
 
-def decide(model: LoadedModel, views: Sequence[View]) -> Result:
+def decide(model: Judge, views: Sequence[View]) -> Result:
     """One event from several views; its place and time are those of the first."""
-    pictures = [view.pixels for view in views]
-    embeddings = np.concatenate(
-        list(ordered_map(model.embed, pictures, model.engine.backend.workers))
-    )
-    event = replace(model.answer(embeddings), type="event", event_id=uuid.uuid4().hex)
+    result = model.recognise([view.pixels for view in views])
+    event = replace(result, type="event", event_id=uuid.uuid4().hex)
     return stamped(event, views[0].frame, views[0].box)
+
+
+def reconsidered(model: Judge, event: Result, views: Sequence[View]) -> Result:
+    """What the model says now of a thing that was reported. It is no new event."""
+    if event.model == model.id:
+        return event
+    return replace(decide(model, views), event_id=event.event_id)

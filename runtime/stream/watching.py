@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import groupby, takewhile
 
 from ...toolkit.arrays import Pixels
 from ...toolkit.data.pictures import read_picture
 from ...toolkit.errors import UnreadableError
 from ...toolkit.parallel import ordered_map, read_ahead
-from ..following import ModelFolder
+from ..following import ModelFolder, polling
 from ..loaded import LoadedModel
 from ..results import Box, Result, SourceChange
-from .background import changed_share, thumbnail
+from .background import thumbnail
+from .every_frame import FrameWatcher
 from .fixture import FixtureWatcher
 from .frames import Failure, Frame, within
 from .objects import ObjectWatcher
 from .options import WatchOptions
 from .scene import Scene
 from .sources import Clip, Live, Source, parts_of, require_reachable_order
-from .steps import CurrentModel, Mark, Step, stamped
+from .steps import CurrentModel, Mark, Step, Watcher, stamped
 
 PREVIEW_SECONDS = 3.0
 _PREVIEW_FRAMES = 15
@@ -38,7 +40,7 @@ def watch(
 
     wants_things = options.events or options.objects
     parts = takewhile(lambda _: not stop.is_set(), parts_of(sources))
-    with folder.followed():
+    with polling(folder.refresh):
         for is_alone, group in groupby(parts, lambda part: wants_things or isinstance(part, Live)):
             if not is_alone:
                 yield from _answer_files(model, group, options.roi, stop)
@@ -51,7 +53,7 @@ def watch(
                 elif isinstance(part, Failure):
                     yield _step_of(part)
                 else:
-                    yield from _follow(model, part, options, stop)
+                    yield from follow(partial(watcher_for, model, part, options), part, stop)
 
 
 def answer_frame(model: LoadedModel, frame: Frame, roi: Box | None = None) -> Result:
@@ -59,7 +61,7 @@ def answer_frame(model: LoadedModel, frame: Frame, roi: Box | None = None) -> Re
         pixels = within(read_picture(frame.picture), roi)
     except UnreadableError as error:
         return Result(status="error", source=frame.source, error=str(error))
-    return stamped(model.answer(model.embed(pixels)), frame, roi)
+    return stamped(model.recognise([pixels]), frame, roi)
 
 
 def scene_of(part: Clip | Live, roi: Box | None, is_filled: bool = False) -> Scene:
@@ -78,7 +80,7 @@ def scene_of(part: Clip | Live, roi: Box | None, is_filled: bool = False) -> Sce
 
 
 def _answer_files(
-    model: CurrentModel,
+    model: Callable[[], LoadedModel],
     parts: Iterable[Frame | Clip | Live | Failure],
     roi: Box | None,
     stop: threading.Event,
@@ -108,20 +110,20 @@ def _answer_files(
     return ordered_map(answer, items(), model().engine.backend.workers)
 
 
-def _follow(
-    model: CurrentModel, part: Clip | Live, options: WatchOptions, stop: threading.Event
-) -> Iterator[Step]:
+def watcher_for(model: CurrentModel, part: Clip | Live, options: WatchOptions) -> Watcher:
+    if options.objects:
+        return ObjectWatcher(model, scene_of(part, options.roi))
+    if options.events:
+        return FixtureWatcher(model, scene_of(part, options.roi, is_filled=True), options.roi)
+    return FrameWatcher(model, options.roi)
+
+
+def follow(
+    make_watcher: Callable[[], Watcher], part: Clip | Live, stop: threading.Event
+) -> Generator[Step, None, None]:
     """One frame at a time: a frame that waited its turn behind another would be stale."""
-    watcher: ObjectWatcher | FixtureWatcher | _FrameWatcher
     try:
-        if options.objects:
-            watcher = ObjectWatcher(model, scene_of(part, options.roi))
-        elif options.events:
-            watcher = FixtureWatcher(
-                model, scene_of(part, options.roi, is_filled=True), options.roi
-            )
-        else:
-            watcher = _FrameWatcher(model, options.roi)
+        watcher = make_watcher()
         has_fitted = is_misfit = False
         frames = part.frames(stop)
         with closing(read_ahead(frames, _AHEAD) if isinstance(part, Clip) else frames) as items:
@@ -142,29 +144,6 @@ def _follow(
         yield watcher.finish()
     except UnreadableError as error:
         yield _step_of(Failure(part.name, str(error)))
-
-
-class _FrameWatcher:
-    """A result for each frame; while nothing changes, the same one, without the encoder."""
-
-    def __init__(self, model: CurrentModel, roi: Box | None) -> None:
-        self._model, self._roi = model, roi
-        self._last: tuple[Pixels, Result] | None = None
-
-    def see(self, frame: Frame) -> Step:
-        model, region = self._model(), within(read_picture(frame.picture), self._roi)
-        small = thumbnail(region)
-        if (
-            self._last is None
-            or self._last[1].model != model.id
-            or changed_share(small, self._last[0])
-        ):
-            self._last = small, model.answer(model.embed(region))
-        result = stamped(self._last[1], frame, self._roi)
-        return Step(frame, [result], [Mark(self._roi, result)])
-
-    def finish(self) -> Step:
-        return Step()
 
 
 def _step_of(item: Failure | SourceChange) -> Step:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
-from typing import TypeAlias
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, TypeAlias
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -28,11 +30,21 @@ def read_picture(picture: Picture) -> Pixels:
     """Height x width x 3 bytes from a path, a Pillow image or an RGB array."""
     if isinstance(picture, np.ndarray):
         return _checked(picture)
-    try:
-        if isinstance(picture, Image.Image):
+    if isinstance(picture, Image.Image):
+        with _naming_damage():
             return _upright_rgb(picture)
-        with Image.open(os.fspath(picture)) as image:
-            return _upright_rgb(image)
+    return read_picture_file(os.fspath(picture))
+
+
+def read_picture_file(file: str | IO[bytes]) -> Pixels:
+    with _naming_damage(), Image.open(file) as image:
+        return _upright_rgb(image)
+
+
+@contextmanager
+def _naming_damage() -> Iterator[None]:
+    try:
+        yield
     except UnidentifiedImageError as error:
         raise UnreadableError("not a picture, or a damaged one") from error
     except Image.DecompressionBombError as error:

@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image
 
 from ..arrays import Floats, Integers, Mask, Pixels
+from ..files import digest
 from .manifest import Manifest, StoredFile
 from .storage import ModelWriter, StoredModel
 
@@ -81,6 +82,11 @@ class StoredExamples:
         """The clip that each picture is a frame of, by the names that `capture` gives."""
         matches = (re.fullmatch(r"(.*)-frame\d+(-\d+)?\.\w+", source) for source in self.sources)
         return [match and match[1] + (match[2] or "") for match in matches]
+
+
+def picture_key(stored: bytes) -> str:
+    """Names an example whatever else is added or removed."""
+    return digest(stored)[:16]
 
 
 def compressed(picture: Pixels) -> bytes:

@@ -25,14 +25,14 @@ class _Stretch:
         self.last, self.count = result, self.count + 1
         self.confidence += result.confidence or 0
         self.score += result.unknown_score or 0
-        self.nearest[result.candidates[0].label] += 1
+        self.nearest[result.candidates[0].label if result.candidates else ""] += 1
 
 
 class Rows:
     """One for each picture or thing, and for each stretch of video that gets one answer."""
 
     def __init__(self, labels: Sequence[str]) -> None:
-        self._width = max(len("nearest"), *(len(printable(label)) for label in labels))
+        self._width = max(len(printable(label)) for label in ["nearest", *labels])
         self._stretch: _Stretch | None = None
 
     def header(self) -> str:

@@ -1,0 +1,1 @@
+"""`fewsight serve`: a page and an HTTP API over a running stream."""

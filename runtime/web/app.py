@@ -1,0 +1,64 @@
+"""The web application: the page, the routes, and the guard before them."""
+
+import threading
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from ...toolkit.errors import FewsightError, explained
+from .faults import GoneError, NotNowError
+from .guard import PAGE_FOLDER, Access, Guard
+from .model_routes import model_routes
+from .monitor import Monitor
+from .regions import SavedRegion
+from .stream_routes import stream_routes
+from .teacher import Teacher
+
+_PAGE = Path(__file__).with_name("static")
+_STATUSES = {GoneError: 404, NotNowError: 409, FewsightError: 400, OSError: 500}
+_COOKIE_SECONDS = 30 * 86400
+
+
+def make_app(
+    monitor: Monitor, teacher: Teacher, region: SavedRegion, access: Access, stop: threading.Event
+) -> ASGIApp:
+    app = FastAPI(
+        title="fewsight",
+        version=version("fewsight"),
+        docs_url=None,  # FastAPI's own pages load from a CDN.
+        redoc_url=None,
+        dependencies=[Depends(HTTPBearer(auto_error=False))],  # for OpenAPI; the guard checks it
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.include_router(stream_routes(monitor, teacher, region, stop))
+    app.include_router(model_routes(monitor, teacher))
+    app.mount(PAGE_FOLDER, StaticFiles(directory=_PAGE))
+    for kind in (*_STATUSES, RequestValidationError):
+        app.add_exception_handler(kind, _refusal)
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> FileResponse:
+        return FileResponse(_PAGE / "index.html")
+
+    @app.post("/api/login", include_in_schema=False, status_code=204)
+    async def login(response: Response) -> None:
+        response.set_cookie(
+            access.cookie_name, access.cookie, _COOKIE_SECONDS, httponly=True, samesite="strict"
+        )
+
+    return Guard(app, access)
+
+
+async def _refusal(_: Request, error: Exception) -> Response:
+    """`detail` is always a sentence."""
+    if isinstance(error, RequestValidationError):
+        faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors())
+        return JSONResponse({"detail": " ".join(faults)}, 422)
+    status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+    return JSONResponse({"detail": explained(error)}, status)

@@ -1,0 +1,57 @@
+"""What the page shows of one version of a model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ...toolkit.evaluation.metrics import share
+from ...toolkit.model.examples import picture_key
+from ...toolkit.model.manifest import Target
+from ...toolkit.model.storage import StoredModel
+from ..adaptation.calibration import Evidence, choose_threshold
+from ..adaptation.knowledge import Knowledge
+from ..adaptation.review import review
+from .schemas import Catalogue, Quality, TaughtClass, Tradeoff
+
+_KEEP_PERCENT = range(50, 100)
+
+
+@dataclass(frozen=True)
+class Contents:
+    catalogue: Catalogue
+    pictures: dict[str, bytes]  # JPEG, by key
+
+
+NO_CONTENTS = Contents(Catalogue(None, [], None), {})
+
+
+def contents_of(model: StoredModel) -> Contents:
+    knowledge, manifest = Knowledge.read(model), model.manifest
+    taught, point = knowledge.taught(), manifest.operating_point
+    classes = [TaughtClass(entry.id, entry.name, []) for entry in manifest.classes]
+    keys = list(map(picture_key, taught.pictures))
+    for label, key in zip(taught.labels, keys, strict=True):
+        classes[label].examples.append(key)
+    quality = Quality(
+        mode=manifest.adaptation.mode,
+        accuracy=point.accuracy,
+        known_kept=point.known_kept,
+        unknown_rejected=point.unknown_rejected,
+        trust=point.trust,
+        target=point.target,
+        tradeoffs=_tradeoffs(knowledge.evidence()),
+        notes=list(point.notes),
+        findings=review(knowledge, model.head()),
+    )
+    pictures = dict(zip(keys, taught.pictures, strict=True))
+    return Contents(Catalogue(manifest.id, classes, quality), pictures)
+
+
+def _tradeoffs(evidence: Evidence) -> list[Tradeoff]:
+    found = []
+    for keep in (percent / 100 for percent in _KEEP_PERCENT):
+        threshold, rule = choose_threshold(evidence, Target(aim="keep", share=keep))
+        if rule == "keep":
+            kept, rejected = evidence.known <= threshold, evidence.unknown > threshold
+            found.append(Tradeoff(keep, share(kept), share(rejected)))
+    return found

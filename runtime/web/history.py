@@ -1,0 +1,117 @@
+"""What has happened lately: events for people and followers, and unknown things to teach from."""
+
+from __future__ import annotations
+
+import threading
+import uuid
+from collections import Counter, deque
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from ...toolkit.arrays import Pixels
+from ...toolkit.data.pictures import read_picture
+from ...toolkit.model.preprocessing import shrink
+from ..results import Report, Result
+from ..stream.background import changed_share, thumbnail
+from ..stream.frames import within
+from ..stream.picking import Pick, Picker
+from ..stream.steps import Step
+from .faults import GoneError
+from .schemas import Unknown
+
+KEPT_EVENTS, KEPT_UNKNOWNS = 1000, 12
+LASTING_SECONDS = 0.4  # An answer for every frame counts as news when it has held for so long.
+_SAMPLE_SECONDS = 1.0
+_OTHER_SCENE = 0.02  # of the picture
+_LARGEST_SIDE = 640
+
+
+@dataclass(frozen=True)
+class _Stranger:
+    picks: list[Pick]
+    nearest: str | None
+    small: Pixels
+
+
+class History:
+    def __init__(self) -> None:
+        self.answers: Counter[tuple[str, str]] = Counter()  # by status and label
+        self.count = 0  # of events, ever
+        self._events: deque[dict[str, Any]] = deque(maxlen=KEPT_EVENTS)
+        self._strangers: dict[str, _Stranger] = {}
+        self._lock = threading.Lock()
+        self._holding: Result | None = None
+        self._told: object = None
+        self._sampled = 0.0
+
+    def add(self, step: Step) -> None:
+        for report in step.reports:
+            if isinstance(report, Result):
+                self.answers[report.status, report.label or ""] += 1
+            if isinstance(report, Result) and report.type == "result":
+                self._add_frame(report, step)
+                continue
+            self._tell(report)
+            if isinstance(report, Result) and report.status == "unknown":
+                self._keep(report, step.crops[str(report.event_id)])
+
+    def since(self, count: int) -> list[tuple[int, dict[str, Any]]]:
+        """Numbered from 1. A follower that is too far behind misses the oldest."""
+        with self._lock:
+            skipped = max(0, len(self._events) - (self.count - count))
+            first = self.count - len(self._events) + skipped + 1
+            return list(enumerate(islice(self._events, skipped, None), first))
+
+    def unknowns(self) -> list[Unknown]:
+        with self._lock:
+            return [Unknown(id, len(s.picks), s.nearest) for id, s in self._strangers.items()][::-1]
+
+    def pictures_of(self, unknown_id: str) -> list[Pick]:
+        if (stranger := self._strangers.get(unknown_id)) is None:
+            raise GoneError("That unknown thing is no longer kept. Show it again.")
+        return stranger.picks
+
+    def forget(self, unknown_id: str) -> None:
+        with self._lock:
+            self._strangers.pop(unknown_id, None)
+
+    def _add_frame(self, result: Result, step: Step) -> None:
+        answer, now = (result.status, result.class_id), result.time or 0
+        if self._holding is None or (self._holding.status, self._holding.class_id) != answer:
+            self._holding = result
+        if step.frame is None or now - (self._holding.time or 0) < LASTING_SECONDS:
+            return
+        if answer != self._told:
+            self._told = answer
+            self._tell(result)
+        # Nothing tells where one unknown thing ends and the next begins, so each is one picture.
+        if result.status == "unknown" and now - self._sampled >= _SAMPLE_SECONDS:
+            self._sampled, region = now, within(read_picture(step.frame.picture), result.box)
+            small = thumbnail(region)
+            with self._lock:
+                held = [s.small for s in self._strangers.values() if s.small.shape == small.shape]
+            if all(changed_share(small, other) > _OTHER_SCENE for other in held):
+                self._keep(result, [region])
+
+    def _tell(self, report: Report) -> None:
+        with self._lock:
+            self._events.append(report.to_dict())
+            self.count += 1
+
+    def _keep(self, result: Result, views: list[Pixels]) -> None:
+        key, picker = result.event_id or uuid.uuid4().hex, Picker(len(views))
+        for number, view in enumerate(views):
+            picker.offer(f"unknown-{key[:12]}-frame{number}", fitted(view, _LARGEST_SIDE))
+        nearest = result.candidates[0].label if result.candidates else None
+        stranger = _Stranger(picker.chosen(), nearest, thumbnail(views[0]))
+        with self._lock:
+            self._strangers = dict([*self._strangers.items(), (key, stranger)][-KEPT_UNKNOWNS:])
+
+
+def fitted(pixels: Pixels, side: int) -> Pixels:
+    """No longer than `side`, in its own proportions."""
+    height, width = pixels.shape[:2]
+    if (scale := side / max(height, width)) >= 1:
+        return pixels
+    return shrink(pixels, max(1, round(width * scale)), max(1, round(height * scale)))

@@ -1,0 +1,79 @@
+"""Work that needs Torch, in a process of its own: it can be killed, and its memory comes back."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from multiprocessing.connection import Connection
+
+from ...toolkit.errors import explained
+from ...toolkit.progress import listener
+from .schemas import JobKind, JobState
+
+
+class Job:
+    def __init__(self, kind: JobKind, work: Callable[[], object], then: Callable[[], None]) -> None:
+        """`work` is pickled. `then` runs here however it ends, before the job counts as over."""
+        self.state = JobState(kind, "running", "Starting")
+        self._is_cancelled = False
+        context = multiprocessing.get_context("spawn")
+        news, sender = context.Pipe(duplex=False)
+        self._process = context.Process(target=_perform, args=(work, sender), daemon=True)
+        self._process.start()
+        sender.close()
+        self._thread = threading.Thread(target=self._attend, args=(news, then), daemon=True)
+        self._thread.start()
+
+    @property
+    def is_running(self) -> bool:
+        return self.state.state == "running"
+
+    def wait(self) -> JobState:
+        self._thread.join()
+        return self.state
+
+    def cancel(self) -> JobState:
+        """A model is replaced atomically, so a kill at any moment leaves a whole one."""
+        self._is_cancelled = True
+        self._process.kill()
+        return self.wait()
+
+    def _attend(self, news: Connection, then: Callable[[], None]) -> None:
+        with news, suppress(EOFError):
+            while True:
+                self.state = replace(self.state, **news.recv())
+        self._process.join()
+        then()
+        code, error = self._process.exitcode, self.state.error
+        if code == 0 and error is None:
+            self.state = JobState(self.state.kind, "done")
+        elif self._is_cancelled:
+            self.state = JobState(self.state.kind, "cancelled")
+        else:
+            cause = "memory ran out" if code == -signal.SIGKILL else "see the server's output"
+            error = error or f"It ended early, with status {code}; perhaps {cause}."
+            self.state = JobState(self.state.kind, "failed", error=error)
+
+
+def _perform(work: Callable[[], object], news: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which ends this.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # The stream needs the cores too.
+    threading.Thread(target=_end_with_server, daemon=True).start()
+    listener.set(lambda step, done, total: news.send({"step": step, "done": done, "total": total}))
+    try:
+        work()
+    except Exception as error:
+        if (message := explained(error)) is None:
+            raise
+        news.send({"error": message})
+
+
+def _end_with_server() -> None:
+    if server := multiprocessing.parent_process():
+        server.join()
+        os._exit(1)

@@ -1,0 +1,41 @@
+"""The stream's figures, for Prometheus."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
+
+from .monitor import Monitor
+from .teacher import Teacher
+
+
+class Metrics:
+    def __init__(self, monitor: Monitor, teacher: Teacher) -> None:
+        self._monitor, self._teacher = monitor, teacher
+
+    def collect(self) -> Iterator[Metric]:
+        monitor, model, job = self._monitor, self._teacher.model, self._teacher.job
+        camera = monitor.camera()
+        for name, about, count in [
+            ("frames", "Frames that were looked at.", monitor.frames),
+            ("stale_frames", "Frames that a newer one overtook.", monitor.dropped),
+            ("camera_losses", "Times that the camera was lost.", monitor.losses),
+        ]:
+            yield CounterMetricFamily(f"fewsight_{name}", about, count)
+        for name, about, value in [
+            ("camera_up", "Whether the camera gives pictures.", camera.state == "live"),
+            ("frame_rate", "Frames looked at in a second.", camera.frame_rate),
+            ("classes", "Classes of the model.", len(model.manifest.classes) if model else 0),
+            ("training", "Whether a job is running.", job is not None and job.state == "running"),
+        ]:
+            yield GaugeMetricFamily(f"fewsight_{name}", about, float(value))
+        answers = CounterMetricFamily(
+            "fewsight_answers", "Events, or answers for frames.", labels=["status", "label"]
+        )
+        for labels, count in dict.copy(monitor.history.answers).items():
+            answers.add_metric(labels, count)
+        yield answers
+        if model:
+            described = {"model": model.id, "engine": str(model.engine)}
+            yield InfoMetricFamily("fewsight_model", "The model in use.", described)

@@ -1,0 +1,125 @@
+"""The routes that ask and change the model."""
+
+import re
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+from fastapi import APIRouter, File, Form, Response, UploadFile
+
+from ...toolkit.data.pictures import read_picture, read_picture_file
+from ...toolkit.errors import FewsightError, UnreadableError
+from .faults import NotNowError
+from .monitor import Monitor
+from .schemas import MAX_NAME, Catalogue, JobState, Naming, Report, Taught, Threshold, Training
+from .stream_routes import JPEG
+from .teacher import Teacher
+
+
+def model_routes(monitor: Monitor, teacher: Teacher) -> APIRouter:
+    routes = APIRouter(prefix="/api", tags=["model"])
+
+    @routes.post("/recognize")
+    def recognize(picture: UploadFile) -> Report:
+        """The answer for one picture."""
+        if (model := teacher.model) is None:
+            raise NotNowError("There is no model yet. Teach a thing first.")
+        try:
+            pixels = read_picture_file(picture.file)
+        except UnreadableError as error:
+            raise FewsightError(f"{picture.filename}: {error}.") from None
+        return replace(model.recognise([pixels]), source=picture.filename).to_dict()
+
+    @routes.get("/classes")
+    def classes() -> Catalogue:
+        """The classes with the keys of their examples, and what to expect of the model."""
+        return teacher.contents().catalogue
+
+    @routes.post("/classes")
+    def teach(
+        name: Annotated[str, Form(max_length=MAX_NAME)],
+        pictures: Annotated[list[UploadFile] | None, File()] = None,
+        take: Annotated[str | None, Form()] = None,
+        unknown: Annotated[list[str] | None, Form()] = None,
+    ) -> Taught:
+        """Add a class, or examples of one: uploaded pictures, a take, or recent unknown things."""
+        picks = monitor.takes.finish(take) if take else []
+        if take and not picks:
+            raise FewsightError("No thing was in view. Hold the button while it is.")
+        picks += [pick for key in unknown or () for pick in monitor.history.pictures_of(key)]
+        with TemporaryDirectory() as scratch:
+            paths, unreadable = _saved(pictures or [], Path(scratch))
+            paths += [pick.save(Path(scratch)) for pick in picks]
+            if not paths:
+                raise FewsightError(" ".join(unreadable) or "Give pictures, a take or an unknown.")
+            try:
+                taught = teacher.teach(name, paths)
+            except FewsightError as error:
+                place = re.escape(scratch) + r"[/\\](\d+[/\\])?"
+                raise type(error)(re.sub(place, "", str(error))) from None
+        monitor.takes.forget(take or "")
+        for key in unknown or ():
+            monitor.history.forget(key)
+        return replace(taught, unreadable=unreadable)
+
+    @routes.patch("/classes/{class_id}", status_code=204)
+    def rename(class_id: int, body: Naming) -> None:
+        """Rename a class."""
+        teacher.rename(class_id, body.name)
+
+    @routes.delete("/classes/{class_id}", status_code=204)
+    def remove(class_id: int) -> None:
+        """Remove a class."""
+        teacher.remove(class_id)
+
+    @routes.get("/classes/{class_id}/examples/{key}", response_class=Response, responses=JPEG)
+    def example(class_id: int, key: str) -> Response:
+        """An example, as the encoder saw it."""
+        lasting = {"Cache-Control": "private, max-age=86400"}
+        return Response(teacher.example(class_id, key), 200, lasting, "image/jpeg")
+
+    @routes.delete("/classes/{class_id}/examples/{key}", status_code=204)
+    def remove_example(class_id: int, key: str) -> None:
+        """Remove an example."""
+        teacher.remove_example(class_id, key)
+
+    @routes.put("/threshold", status_code=204)
+    def calibrate(body: Threshold) -> None:
+        """As `fewsight calibrate`."""
+        teacher.calibrate(body.target)
+
+    @routes.post("/rollback", status_code=204)
+    def rollback() -> None:
+        """Undo the last change."""
+        teacher.undo()
+
+    @routes.post("/training", status_code=202)
+    def train(body: Training) -> JobState:
+        """Adapt again in the background; the status shows its progress."""
+        return teacher.train(body.mode)
+
+    @routes.delete("/training")
+    def cancel() -> JobState:
+        """Cancel it."""
+        return teacher.cancel()
+
+    return routes
+
+
+def _saved(uploads: list[UploadFile], folder: Path) -> tuple[list[Path], list[str]]:
+    """The readable ones as files, and what is wrong with each of the others."""
+    paths, unreadable = [], []
+    for number, upload in enumerate(uploads):
+        # The name only serves to tell the user which picture is meant.
+        name = re.sub(r"[^\w. -]", "_", upload.filename or "")[-50:].lstrip(". ") or "picture"
+        (path := folder / str(number) / name).parent.mkdir()
+        with path.open("wb") as file:
+            shutil.copyfileobj(upload.file, file)
+        try:
+            read_picture(path)
+            paths.append(path)
+        except UnreadableError as error:
+            unreadable.append(f"{upload.filename}: {error}.")
+    return paths, unreadable

@@ -1,0 +1,118 @@
+"""The stream as viewers see it. They only ever read its last frame, so none can hold it up."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import deque
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import cast
+
+import cv2
+
+from ...toolkit.arrays import Pixels
+from ...toolkit.data.pictures import read_picture
+from ...toolkit.errors import UnreadableError
+from ..results import Box, SourceChange
+from ..stream.frames import Frame, within
+from ..stream.options import WatchOptions
+from ..stream.sources import Clip, Live
+from ..stream.steps import CurrentModel, Step, Watcher
+from ..stream.views import View
+from ..stream.watching import watcher_for
+from .faults import NotNowError
+from .history import History, fitted
+from .schemas import Camera, CameraState, InView, Thing
+from .takes import Takes
+
+PREVIEW_SIDE, PREVIEW_SECONDS = 960, 0.1
+_RATE_SECONDS = 3.0
+
+
+class Monitor:
+    """A watcher whose region can change without the camera being opened again."""
+
+    def __init__(self, model: CurrentModel, part: Clip | Live, options: WatchOptions) -> None:
+        self.options, self.history, self.takes = options, History(), Takes()
+        self.frames = self.dropped = self.losses = 0
+        self.shown: Step | None = None  # at most one in PREVIEW_SECONDS
+        self._model, self._part = model, part
+        self._watcher: tuple[WatchOptions, Watcher] | None = None
+        self._last: Step | None = None
+        self._state: CameraState = "starting"
+        self._error: str | None = None
+        self._times: deque[float] = deque(maxlen=256)
+        self._due, self._encoding = 0.0, threading.Lock()
+        self._encoded: tuple[Step | None, bytes] = None, b""
+
+    def see(self, frame: Frame) -> Step:
+        try:
+            if self._watcher is None or self._watcher[0] != self.options:
+                options = self.options
+                self._watcher = options, watcher_for(self._model, self._part, options)
+            step, self._error = self._watcher[1].see(frame), None
+            self.takes.feed(self)
+        except UnreadableError as error:  # The picture must stay, so that the region can be mended.
+            step, self._error = Step(frame), str(error)
+        return step
+
+    def finish(self) -> Step:
+        return self._watcher[1].finish() if self._watcher else Step()
+
+    def sights(self) -> Mapping[Hashable, View]:
+        return self._watcher[1].sights() if self._watcher else {}
+
+    def add(self, step: Step) -> None:
+        self.history.add(step)
+        for report in step.reports:
+            if isinstance(report, SourceChange) and report.state == "lost":
+                self._state, self._error, self.losses = "lost", report.error, self.losses + 1
+        if step.frame:
+            self._times.append(now := time.monotonic())
+            self.frames, self.dropped = self.frames + 1, self.dropped + step.frame.dropped
+            self._last, self._state = step, "live"
+            if now >= self._due - PREVIEW_SECONDS / 4:
+                self.shown, self._due = step, max(now, self._due + PREVIEW_SECONDS)
+
+    def camera(self) -> Camera:
+        now = time.monotonic()
+        times = [seen for seen in self._times.copy() if now - seen < _RATE_SECONDS]
+        rate = (len(times) - 1) / (times[-1] - times[0]) if len(times) > 1 else 0.0
+        return Camera(self._part.name, self._state, self._error, round(rate, 1))
+
+    def set_roi(self, roi: Box | None) -> None:
+        if roi is not None:
+            within(_pixels(self._current()), roi)
+        self.options = replace(self.options, roi=roi)
+
+    def in_view(self, step: Step | None = None) -> InView:
+        step = step or self._current()
+        height, width = _pixels(step).shape[:2]
+        things = [Thing(m.box, m.result.to_dict() if m.result else None) for m in step.marks]
+        return InView(number_of(step), width, height, things)
+
+    def preview(self, step: Step) -> bytes:
+        """Made only if someone looks, and once for all who do."""
+        with self._encoding:
+            if self._encoded[0] is not step:
+                self._encoded = step, as_jpeg(fitted(_pixels(step), PREVIEW_SIDE))
+            return self._encoded[1]
+
+    def _current(self) -> Step:
+        if self._last is None or self._state != "live":
+            raise NotNowError("The camera gives no picture.")
+        return self._last
+
+
+def number_of(step: Step) -> int:
+    return cast(Frame, step.frame).index or 0
+
+
+def as_jpeg(pixels: Pixels) -> bytes:
+    settings = [cv2.IMWRITE_JPEG_QUALITY, 80]
+    return cv2.imencode(".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), settings)[1].tobytes()
+
+
+def _pixels(step: Step) -> Pixels:
+    return read_picture(cast(Frame, step.frame).picture)

@@ -1,0 +1,37 @@
+"""What `serve` can be told beyond the options of `run`; cheap to import."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from ...toolkit.choices import Help
+from ...toolkit.options import Place, Size
+from ..adaptation.options import AdaptOptions
+from ..stream.options import RunOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServeOptions(RunOptions):
+    host: Annotated[
+        str, Help("The address to listen on. Any but loopback requires a token.", metavar="H")
+    ] = "127.0.0.1"
+    port: Annotated[int, Help("0 takes a free one.", (0, 65535), metavar="P")] = 8000
+    token: Annotated[
+        str | None,
+        Help("[default: FEWSIGHT_TOKEN, else a random one where required]", metavar="TEXT"),
+    ] = None
+    allow_host: Annotated[
+        tuple[str, ...], Help("Another name that this device is reached by.", metavar="NAME")
+    ] = ()
+    upload_limit: Annotated[float, Help("Of one request.", (0.01, 10**5), metavar="MB")] = 100
+    encoder: Annotated[Place | None, Help("For a new model, as for adapt.", metavar="NAME")] = None
+    start: Annotated[
+        Place | None, Help("For a new model, as for adapt.", flag="--from", metavar="STAGE1")
+    ] = None
+    size: Size = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.first_lesson()
+
+    def first_lesson(self) -> AdaptOptions:
+        return AdaptOptions(mode="instant", encoder=self.encoder, start=self.start, size=self.size)

@@ -1,0 +1,142 @@
+"""The bodies of requests and answers; OpenAPI is made from these."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from ...toolkit.choices import Mode
+from ...toolkit.model.manifest import Target, Trust
+from ..adaptation.review import Finding
+from ..results import Box
+
+MAX_NAME = 200
+Report = Annotated[dict[str, Any], Field(description="An object as `run --json` prints it.")]
+CameraState = Literal["starting", "live", "lost"]
+JobKind = Literal["encoder", "instant", "head", "full"]
+
+
+@dataclass(frozen=True)
+class JobState:
+    kind: JobKind
+    state: Literal["running", "done", "failed", "cancelled"]
+    step: str | None = None
+    done: int = 0
+    total: int | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Camera:
+    source: str
+    state: CameraState
+    error: str | None
+    frame_rate: float
+
+
+@dataclass(frozen=True)
+class Thing:
+    box: Box | None  # None for the whole picture
+    result: Report | None  # None while undecided
+
+
+@dataclass(frozen=True)
+class InView:
+    frame: int
+    width: int
+    height: int
+    things: list[Thing]
+
+
+@dataclass(frozen=True)
+class Unknown:
+    id: str
+    pictures: int
+    nearest: str | None
+
+
+@dataclass(frozen=True)
+class Status:
+    model: str | None
+    engine: str | None
+    watching: Literal["frames", "events", "objects"]
+    camera: Camera
+    roi: Box | None
+    job: JobState | None
+    events: list[Report]  # the newest first
+    unknowns: list[Unknown]
+
+
+@dataclass(frozen=True)
+class Health:
+    camera: CameraState
+    model: str | None
+
+
+@dataclass(frozen=True)
+class TaughtClass:
+    id: int
+    name: str
+    examples: list[str]
+
+
+@dataclass(frozen=True)
+class Tradeoff:
+    keep: float  # asked for
+    known_kept: float | None  # expected
+    unknown_rejected: float | None
+
+
+@dataclass(frozen=True)
+class Quality:
+    """Estimates, for pictures like the examples."""
+
+    mode: Mode
+    accuracy: float | None
+    known_kept: float | None
+    unknown_rejected: float | None
+    trust: Trust
+    target: Target | None
+    tradeoffs: list[Tradeoff]
+    notes: list[str]
+    findings: list[Finding]
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    model: str | None
+    classes: list[TaughtClass]
+    quality: Quality | None
+
+
+@dataclass(frozen=True)
+class Taught:
+    id: int
+    name: str
+    added: int
+    unreadable: list[str]
+
+
+@dataclass(frozen=True)
+class Started:
+    id: str
+
+
+@dataclass(frozen=True)
+class Naming:
+    name: Annotated[str, Field(max_length=MAX_NAME)]
+
+
+@dataclass(frozen=True)
+class Threshold:
+    target: Target | None  # None for the balance
+
+
+@dataclass(frozen=True)
+class Region:
+    roi: tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt] | None
+
+
+@dataclass(frozen=True)
+class Training:
+    mode: Mode

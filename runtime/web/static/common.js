@@ -1,0 +1,64 @@
+// Talking to the device, and making elements. Users' text only ever becomes text nodes.
+
+export const $ = (id) => document.getElementById(id);
+export const percent = (share) => (share == null ? "–" : `${Math.round(100 * share)}%`);
+export const pause = (milliseconds) => new Promise((done) => setTimeout(done, milliseconds));
+export const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
+export function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+// Screen readers repeat a status that is written again.
+export function setText(target, text) {
+  if (target.textContent !== text) target.textContent = text;
+}
+
+// Keeps the elements of items that stay, and with them focus, scrolling and loaded pictures.
+export function fill(list, items, keyOf, make) {
+  const old = new Map([...list.children].map((child) => [child.dataset.key, child]));
+  const keys = items.map((item) => String(keyOf(item)));
+  const wanted = new Set(keys);
+  for (const [key, child] of old) if (!wanted.has(key)) child.remove();
+  return items.map((item, place) => {
+    const child = old.get(keys[place]) ?? make(item);
+    child.dataset.key = keys[place];
+    if (list.children[place] !== child) list.insertBefore(child, list.children[place] ?? null);
+    return child;
+  });
+}
+
+export async function ask(method, path, body, headers = {}) {
+  if (body && !(body instanceof FormData)) {
+    [body, headers] = [JSON.stringify(body), { "Content-Type": "application/json" }];
+  }
+  const response = await fetch(`api/${path}`, { method, body, headers }).catch(() => {
+    throw new Error("The device does not answer.");
+  });
+  if (!response.ok) {
+    const { detail } = await response.json().catch(() => ({}));
+    throw Object.assign(new Error(detail ?? response.statusText), { status: response.status });
+  }
+  return response;
+}
+
+let fading;
+export function say(text, kind = "") {
+  clearTimeout(fading);
+  Object.assign($("notice"), { textContent: text, className: kind });
+  const seconds = { "": 4, error: 10 }[kind];
+  if (seconds) fading = setTimeout(() => ($("notice").textContent = ""), 1000 * seconds);
+}
+
+// `work` changes something and returns what to say of it.
+export async function change(doing, work) {
+  say(doing, "busy");
+  try {
+    say((await work()) ?? "");
+  } catch (error) {
+    say(error.message, "error");
+  }
+  document.dispatchEvent(new Event("changed"));
+}

@@ -1,0 +1,118 @@
+"""The routes that show and steer the camera."""
+
+import asyncio
+import json
+import threading
+import time
+from collections.abc import AsyncIterator
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from .history import fitted
+from .metrics import Metrics
+from .monitor import Monitor, as_jpeg, number_of
+from .regions import SavedRegion
+from .schemas import Health, InView, Region, Started, Status
+from .teacher import Teacher
+
+JPEG: dict[int | str, dict[str, Any]] = {200: {"content": {"image/jpeg": {}}}}
+_SHOWN_EVENTS, _THUMBNAIL_SIDE = 20, 224
+_POLL, _PATIENCE, _KEEP_ALIVE = 0.03, 2.0, 15.0  # seconds
+
+
+def stream_routes(
+    monitor: Monitor, teacher: Teacher, region: SavedRegion, stop: threading.Event
+) -> APIRouter:
+    routes, history = APIRouter(tags=["camera"]), monitor.history
+
+    @routes.get("/api/health")
+    async def health(response: Response) -> Health:
+        """503 while the camera gives no picture."""
+        state, model = monitor.camera().state, teacher.model
+        response.status_code = 200 if state == "live" else 503
+        return Health(state, model.id if model else None)
+
+    @routes.get("/metrics", response_class=Response)
+    async def metrics() -> Response:
+        """For Prometheus."""
+        return Response(generate_latest(Metrics(monitor, teacher)), media_type=CONTENT_TYPE_LATEST)
+
+    @routes.get("/api/status")
+    async def status() -> Status:
+        """The camera, the engine, the last job, and recent events and unknown things."""
+        model, options = teacher.model, monitor.options
+        return Status(
+            model=model.id if model else None,
+            engine=str(model.engine) if model else None,
+            watching="objects" if options.objects else "events" if options.events else "frames",
+            camera=monitor.camera(),
+            roi=options.roi,
+            job=teacher.job,
+            events=[event for _, event in history.since(history.count - _SHOWN_EVENTS)][::-1],
+            unknowns=history.unknowns(),
+        )
+
+    @routes.get("/api/view")
+    async def view() -> InView:
+        """What is in view now."""
+        return monitor.in_view()
+
+    @routes.get("/api/frame", response_class=Response, responses=JPEG)
+    async def frame(after: int | None = None) -> Response:
+        """The camera's picture, once it is not frame `after`; 204 if none comes in two seconds.
+
+        The header `Fewsight-View` holds its view.
+        """
+        end = time.monotonic() + _PATIENCE
+        while (step := monitor.shown) is None or number_of(step) == after:
+            if stop.is_set() or time.monotonic() > end:
+                return Response(status_code=204)
+            await asyncio.sleep(_POLL)
+        found = asdict(monitor.in_view(step))
+        for thing in found["things"]:
+            (thing["result"] or {}).pop("candidates", None)  # A header must stay short.
+        picture = await run_in_threadpool(monitor.preview, step)
+        return Response(picture, 200, {"Fewsight-View": json.dumps(found)}, "image/jpeg")
+
+    @routes.get("/api/events", response_class=StreamingResponse)
+    async def events(last_event_id: Annotated[int | None, Header()] = None) -> StreamingResponse:
+        """Server-sent events, each an object of `run --json`."""
+
+        async def following(count: int) -> AsyncIterator[str]:
+            spoke = 0.0
+            while not stop.is_set():
+                for number, event in history.since(count):
+                    count = number
+                    yield f"id: {number}\ndata: {json.dumps(event)}\n\n"
+                if time.monotonic() - spoke > _KEEP_ALIVE:
+                    spoke = time.monotonic()
+                    yield ": alive\n\n"
+                await asyncio.sleep(_POLL)
+
+        start = history.count if last_event_id is None else min(last_event_id, history.count)
+        return StreamingResponse(following(start), media_type="text/event-stream")
+
+    @routes.put("/api/region", status_code=204)
+    def set_region(body: Region) -> None:
+        """Look only at this part of the frame, or with null at all of it."""
+        monitor.set_roi(body.roi)
+        region.write(body.roi)
+
+    @routes.post("/api/takes", status_code=201)
+    def start_take() -> Started:
+        """Collect examples from the camera, until the take is given to `POST /api/classes`."""
+        monitor.in_view()
+        return Started(monitor.takes.start())
+
+    @routes.get("/api/unknowns/{unknown_id}", response_class=Response, responses=JPEG)
+    def unknown_picture(unknown_id: str) -> Response:
+        """A picture of a recent unknown thing."""
+        pixels = history.pictures_of(unknown_id)[0].pixels
+        return Response(as_jpeg(fitted(pixels, _THUMBNAIL_SIDE)), media_type="image/jpeg")
+
+    return routes

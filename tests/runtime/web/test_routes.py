@@ -1,0 +1,222 @@
+import json
+import shutil
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from itertools import islice
+
+import numpy as np
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from fewsight.toolkit.model.storage import StoredModel
+from support.cameras import mjpeg_camera
+from support.command import fewsight, free_port
+from support.drawing import swatch, swatches
+from support.servers import wait_until
+from support.serving import classes_of, png, serving, teach
+
+
+@pytest.fixture(scope="module")
+def folder(model, tmp_path_factory):
+    return shutil.copytree(model, tmp_path_factory.mktemp("served") / "model")
+
+
+@pytest.fixture(scope="module")
+def server(folder, belt):
+    with serving(folder, belt, "--objects") as client:
+        wait_until(lambda: client.get("/api/health").is_success)
+        yield client
+
+
+@pytest.fixture
+def client(server, folder, model):
+    """Every test starts with blue, green and red."""
+    shutil.copytree(model, folder, dirs_exist_ok=True)
+    wait_until(lambda: status_of(server)["model"] == StoredModel.open(model).manifest.id)
+    return server
+
+
+def status_of(client):
+    return client.get("/api/status").json()
+
+
+def recognised(client, colour):
+    files = {"picture": ("photo.png", png(swatch(colour, 99)))}
+    return client.post("/api/recognize", files=files).json()
+
+
+def metric(client, name):
+    families = text_string_to_metric_families(client.get("/metrics").text)
+    return sum(s.value for family in families for s in family.samples if s.name == name)
+
+
+def test_a_lesson_is_in_effect_when_it_returns(client):
+    before = recognised(client, "yellow")
+
+    taught = teach(client, " yellow ", swatches(["yellow"])["yellow"]).json()
+
+    assert (before["status"], before["source"]) == ("unknown", "photo.png")
+    assert taught == {"id": 3, "name": "yellow", "added": 5, "unreadable": []}
+    assert recognised(client, "yellow")["class_id"] == 3
+
+
+def test_a_broken_upload_is_named_and_the_rest_is_kept(client):
+    good = png(swatch("yellow", 0))
+    broken = [("pictures", ("cut.png", good[:200])), ("pictures", ("notes.txt", b"hello"))]
+
+    alone = client.post("/api/classes", data={"name": "yellow"}, files=broken)
+    assert (alone.status_code, "yellow" in classes_of(client)) == (400, False)
+    assert "notes.txt: not a picture" in alone.json()["detail"]
+    mixed = client.post(
+        "/api/classes", data={"name": "yellow"}, files=[*broken, ("pictures", ("a.png", good))]
+    )
+    assert (mixed.json()["added"], len(mixed.json()["unreadable"])) == (1, 2)
+    asked = client.post("/api/recognize", files={"picture": broken[0][1]})
+    assert (asked.status_code, asked.json()["detail"][:8]) == (400, "cut.png:")
+
+
+def test_a_refusal_names_the_users_file_and_no_scratch_folder(client):
+    answer = teach(client, "other", [swatch("red", 0)])
+
+    assert answer.json() == {"detail": "0.png is already an example of 'red'."}
+
+
+@pytest.mark.parametrize("name", ["../../outside", '<img src=x onerror="f()">', "Käse\n{a}"])
+def test_names_stay_text(client, folder, name):
+    files = {"pictures": ("../../outside.png", png(swatch("yellow", 0)))}
+
+    client.post("/api/classes", data={"name": name}, files=files).raise_for_status()
+    client.patch("/api/classes/2", json={"name": name + "2"}).raise_for_status()
+
+    assert list(classes_of(client)) == ["blue", "green", name + "2", name]
+    assert [path.name for path in folder.parent.iterdir()] == ["model"]
+    assert metric(client, "fewsight_classes") == 4
+
+
+def test_two_people_edit_at_once_and_nothing_is_lost(client):
+    first, second, *kept = classes_of(client)["blue"]["examples"]
+    edits = [
+        lambda: teach(client, "yellow", swatches(["yellow"])["yellow"]),
+        lambda: teach(client, "violet", swatches(["violet"])["violet"]),
+        lambda: client.patch("/api/classes/0", json={"name": "navy"}),
+        lambda: client.delete(f"/api/classes/0/examples/{first}"),
+        lambda: client.delete(f"/api/classes/0/examples/{second}"),
+        lambda: client.delete("/api/classes/1"),
+        lambda: client.delete("/api/classes/1"),
+    ]
+
+    with ThreadPoolExecutor(len(edits)) as people:
+        statuses = [answer.status_code for answer in people.map(lambda edit: edit(), edits)]
+
+    assert sorted(statuses) == [200, 200, 204, 204, 204, 204, 404]
+    found = classes_of(client)
+    assert set(found) == {"navy", "red", "yellow", "violet"}
+    assert found["navy"]["examples"] == kept
+    assert recognised(client, "blue")["label"] == "navy"
+
+
+def test_the_threshold_does_what_the_slider_showed(client):
+    shown = client.get("/api/classes").json()["quality"]["tradeoffs"][10]
+
+    client.put("/api/threshold", json={"target": {"aim": "keep", "share": 0.6}})
+    moved = client.get("/api/classes").json()["quality"]
+    client.post("/api/rollback")
+
+    assert shown == {"keep": 0.6} | {k: moved[k] for k in ("known_kept", "unknown_rejected")}
+    assert moved["known_kept"] == 9 / 15
+    assert client.get("/api/classes").json()["quality"]["target"] is None
+    wrong = client.put("/api/threshold", json={"target": {"aim": "keep", "share": 60}})
+    assert (wrong.status_code, "share" in wrong.json()["detail"]) == (422, True)
+
+
+def test_followers_get_each_event_and_can_catch_up(client):
+    def follow(count, headers=None):
+        with client.stream("GET", "/api/events", headers=headers) as stream:
+            lines = (line.partition(": ")[2] for line in stream.iter_lines() if line[:1].isalpha())
+            return [(n, json.loads(e)) for n, e in islice(zip(lines, lines, strict=False), count)]
+
+    first, second = follow(2)
+
+    assert {first[1]["label"], second[1]["label"]} == {"red", None}
+    assert follow(1, {"Last-Event-ID": first[0]}) == [second]
+
+
+def test_the_view_holds_the_thing_and_its_box(client):
+    def red():
+        things = client.get("/api/view").json()["things"]
+        return [thing for thing in things if (thing["result"] or {}).get("label") == "red"]
+
+    _, y, _, height = wait_until(red)[0]["box"]
+
+    assert (y, height) == pytest.approx((40, 24), abs=4)
+
+
+def test_training_runs_beside_recognition_and_can_be_cancelled(client):
+    before = status_of(client)["model"]
+    assert client.post("/api/training", json={"mode": "full"}).status_code == 202
+    assert client.delete("/api/classes/0").status_code == 409
+    assert client.delete("/api/training").json()["state"] == "cancelled"
+    assert status_of(client)["model"] == before
+
+    frames = metric(client, "fewsight_frames_total")
+    client.post("/api/training", json={"mode": "full"})
+    wait_until(lambda: status_of(client)["job"]["total"], 300)
+    assert recognised(client, "red")["label"] == "red"
+    wait_until(lambda: status_of(client)["job"]["state"] != "running", 300)
+
+    assert status_of(client)["job"]["state"] == "done"
+    assert metric(client, "fewsight_frames_total") > frames
+    assert client.get("/api/classes").json()["quality"]["mode"] == "full"
+    assert recognised(client, "red")["model"] == status_of(client)["model"] != before
+
+
+def test_a_change_by_the_command_is_picked_up(client, folder):
+    fewsight("classes", "rename", folder, "red", "ruby")
+
+    assert wait_until(lambda: classes_of(client).get("ruby"))["id"] == 2
+
+
+def test_viewers_that_stop_reading_hold_up_nobody(own_model):
+    random = np.random.default_rng(0)
+    with (
+        ExitStack() as viewers,
+        mjpeg_camera(free_port(), lambda: random.integers(0, 256, (540, 960, 3), "u1")) as camera,
+        serving(own_model, camera) as client,
+    ):
+        wait_until(lambda: client.get("/api/health").is_success)
+        for path in ("frame", "frame", "events"):
+            viewer = viewers.enter_context(socket.socket())
+            viewer.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+            viewer.connect(("127.0.0.1", client.base_url.port))
+            # Far more than the sockets' buffers hold.
+            viewer.sendall(f"GET /api/{path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode() * 50)
+        numbers = [-1]
+        for _ in range(20):
+            frame = client.get("/api/frame", params={"after": numbers[-1]})
+            if frame.status_code == 200:
+                numbers.append(json.loads(frame.headers["fewsight-view"])["frame"])
+
+        assert len(numbers) > 10
+        assert numbers == sorted(set(numbers))
+
+
+def test_the_region_outlasts_a_restart_and_a_lost_camera_shows(own_model):
+    port, picture = free_port(), np.hstack([swatch("red", 0), swatch("blue", 0)])
+    address = f"http://127.0.0.1:{port}/video"
+
+    def labels(client):
+        return [t["result"]["label"] for t in client.get("/api/view").json().get("things", [])]
+
+    with mjpeg_camera(port, lambda: picture), serving(own_model, address) as client:
+        wait_until(lambda: labels(client))
+        assert "outside" in client.put("/api/region", json={"roi": [48, 0, 49, 40]}).text
+        client.put("/api/region", json={"roi": [48, 0, 48, 40]}).raise_for_status()
+        wait_until(lambda: labels(client) == ["blue"])
+    with serving(own_model, address) as client:
+        wait_until(lambda: status_of(client)["camera"]["state"] == "lost")
+        assert client.get("/api/health").status_code == 503
+        assert client.post("/api/takes").status_code == 409
+        with mjpeg_camera(port, lambda: picture):
+            wait_until(lambda: labels(client) == ["blue"])
+            assert metric(client, "fewsight_camera_losses_total") == 1
