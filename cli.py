@@ -5,6 +5,7 @@ Each command imports what it needs when it runs, so that `--help` stays quick.
 
 import logging
 import sys
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -401,6 +402,7 @@ class Notices(logging.Handler):
 
 def main() -> None:
     """Run a command; a fault that the user can mend ends it without a traceback."""
+    warnings.filterwarnings("ignore", "Image size")  # Pillow's limit is below ours.
     log.handlers, log.propagate = [Notices()], False
     log.setLevel(logging.INFO if is_spokesman() else logging.ERROR)
     try:

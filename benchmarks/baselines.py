@@ -30,7 +30,7 @@ def user_script(model: StoredModel, clip: Path) -> None:
             transforms.Normalize(recipe.mean, recipe.deviation),
         ]
     )
-    prototypes = torch.tensor(model.head().prototypes)
+    prototypes = torch.tensor(model.head().prototypes[:, : network.num_features])
     capture = cv2.VideoCapture(str(clip))
     with torch.inference_mode():
         while (read := capture.read())[0]:

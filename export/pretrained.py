@@ -19,7 +19,7 @@ from ..toolkit.progress import working
 if TYPE_CHECKING:
     from ..toolkit.encoders.encoder import Encoder
 
-_EXPORT_REVISION = 1  # raise when the same encoder would export differently
+_EXPORT_REVISION = 2  # raise when the same encoder would export differently
 
 
 @dataclass(frozen=True)

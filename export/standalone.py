@@ -15,7 +15,7 @@ from ..toolkit.data.folders import find_files
 from ..toolkit.data.picture_bank import at_size
 from ..toolkit.data.splits import Split
 from ..toolkit.errors import FewsightError, UsageError
-from ..toolkit.files import write_atomically
+from ..toolkit.files import require_file_target, write_output
 from ..toolkit.model.manifest import Manifest
 from ..toolkit.model.storage import StoredModel, open_either
 from . import variants
@@ -36,8 +36,7 @@ def write_standalone(folder: Path, output: Path, options: ExportOptions) -> Expo
     model = open_either(folder)
     if options.with_head and not isinstance(model, StoredModel):
         raise UsageError(f"--with-head needs an adapted model, and {folder} has no classes yet.")
-    if output.is_dir() or not output.parent.is_dir():
-        raise FewsightError(f"Cannot write {output}: give a file's name in a folder that exists.")
+    require_file_target(output)
     subject = with_pictures(Subject.of(model), options)
     is_plan = options.format == "tensorrt" or (
         options.format == "auto" and output.suffix.lower() in _PLAN_SUFFIXES
@@ -51,8 +50,8 @@ def write_standalone(folder: Path, output: Path, options: ExportOptions) -> Expo
     runner = tensorrt.execute(data) if tensorrt else CpuBackend(data, literally=True)
     errors = _check(subject, runner.outputs(subject.pixels), variant)
     if tensorrt:  # A plan has no room for it, and a prefix would make it unreadable to other tools.
-        write_atomically(output.with_name(output.name + ".json"), json.dumps(metadata).encode())
-    write_atomically(output, data)
+        write_output(output.with_name(output.name + ".json"), json.dumps(metadata).encode())
+    write_output(output, data)
     return ExportReport(
         path=output,
         format="tensorrt" if tensorrt else "onnx",

@@ -134,7 +134,8 @@ def _edit(
         model = StoredModel.open(folder)
         knowledge = change(model, Knowledge.read(model))
         if changes_classes and model.manifest.adaptation.mode == "instant":
-            knowledge = class_changes.refitted(knowledge, model.starting_point())
+            centre = model.manifest.encoder.centre
+            knowledge = class_changes.refitted(knowledge, model.starting_point(), centre)
         knowledge.commit(writer, **dict(model.manifest))
         return AdaptReport.of(StoredModel.open(folder), knowledge, None, unreadable)
 

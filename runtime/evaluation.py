@@ -11,9 +11,8 @@ import numpy as np
 
 from ..toolkit.choices import EngineName, Precision
 from ..toolkit.data.folders import find_classes
-from ..toolkit.errors import FewsightError
 from ..toolkit.evaluation.metrics import auroc, share
-from ..toolkit.files import write_atomically
+from ..toolkit.files import require_file_target, write_output
 from ..toolkit.model.examples import StoredExamples
 from ..toolkit.model.storage import StoredModel
 from ..toolkit.parallel import ordered_map
@@ -76,8 +75,8 @@ def evaluate(
     report: Path | None = None,
 ) -> Evaluation:
     """A subfolder that is not one of the model's classes counts as unknown."""
-    if report and (report.is_dir() or not report.parent.is_dir()):
-        raise FewsightError(f"Cannot write {report}: give a file's name in a folder that exists.")
+    if report:
+        require_file_target(report)
     stored, classes = StoredModel.open(model), find_classes(folder)
     loaded = LoadedModel.of(stored, engine, precision)
     judged, unreadable = _judge(loaded, classes)
@@ -86,7 +85,7 @@ def evaluate(
         from .evaluation_page import page
 
         title = f"{model.resolve().name} on {folder.resolve().name}"
-        write_atomically(
+        write_output(
             report, page(loaded, StoredExamples.read(stored), found, judged, title).encode()
         )
     return found

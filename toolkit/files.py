@@ -8,6 +8,8 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
+from .errors import FewsightError
+
 PARTIAL = ".partial"
 
 
@@ -33,6 +35,9 @@ def write_atomically(path: Path, data: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         scratch.replace(path)
+    except OSError as error:
+        error.filename = os.fspath(path)  # A full disk would name no place.
+        raise
     finally:
         scratch.unlink(missing_ok=True)
     if os.name == "posix":
@@ -65,6 +70,21 @@ def cached(path: Path, build: Callable[[], bytes]) -> Path:
             if not path.exists():
                 write_atomically(path, build())
     return path
+
+
+def write_output(path: Path, data: bytes) -> None:
+    """A file of the user's. Its lock is in the cache, so that nothing is left beside it."""
+    from filelock import FileLock
+
+    lock = cache_path("locks", os.fspath(path.resolve()), ".lock")
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(lock):
+        write_atomically(path, data)
+
+
+def require_file_target(path: Path) -> None:
+    if (path.exists() and not path.is_file()) or not path.parent.is_dir():
+        raise FewsightError(f"Cannot write {path}: give a file's name in a folder that exists.")
 
 
 def replace_cached(path: Path, data: bytes) -> None:

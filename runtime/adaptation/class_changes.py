@@ -10,17 +10,19 @@ import numpy as np
 from ...toolkit.arrays import Floats, Integers
 from ...toolkit.model.examples import StoredExamples
 from ...toolkit.model.head import Head, class_means, project, unit
+from ...toolkit.model.manifest import Centre
 from ...toolkit.model.starting_point import StartingPoint
 from .folds import HeldOut, cross_fit_frozen
 from .knowledge import Knowledge
 from .plan import Plan
 
 
-def refitted(knowledge: Knowledge, start: StartingPoint | None) -> Knowledge:
+def refitted(knowledge: Knowledge, start: StartingPoint | None, centre: Centre | None) -> Knowledge:
     """A closed form has learnt nothing that it cannot find again."""
     taught = knowledge.taught()
+    plan = Plan(start).emphasised(centre, taught.embeddings, taught.labels)
     return knowledge.with_held_out(
-        *cross_fit_frozen(Plan(start).first_head, taught.embeddings, taught.labels)
+        *cross_fit_frozen(plan.first_head, taught.embeddings, taught.labels)
     )
 
 

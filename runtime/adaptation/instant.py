@@ -12,9 +12,10 @@ OPEN_WEIGHT = 0.2  # `a`: how much likeness to all classes at once counts agains
 SHRINKAGE = 2.0  # mean eigenvalues added to the within-class covariance
 
 
-def fit_instant(embeddings: Floats, labels: Integers) -> Head:
+def fit_instant(embeddings: Floats, labels: Integers, emphasis: Floats | None = None) -> Head:
     """A head for P x D embeddings with labels 0 to N-1; its offsets are not yet calibrated."""
-    projection = within_class_whitening(unit(embeddings), labels)
+    gains = np.ones_like(embeddings[0]) if emphasis is None else emphasis
+    projection = gains[:, None] * within_class_whitening(unit(embeddings * gains), labels)
     prototypes = unit(class_means(project(embeddings, projection), labels))
     return Head(
         prototypes=prototypes,

@@ -75,6 +75,7 @@ def _learn(material: Material) -> tuple[Learnt, Adaptation]:
         plan = replace(
             plan, base=embed_exactly(encoder.graph, base_pixels, "Embedding the base set")
         )
+    plan = plan.emphasised(encoder.spec.centre, embeddings, labels)
     lesson = Lesson(encoder, pixels, embeddings, labels, plan, base_pixels)
     device = None if mode == "instant" else choose_device(options.device)
     if device is None:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...toolkit.arrays import Floats, Integers
 from ...toolkit.choices import RecipeName
 from ...toolkit.model.head import Head
+from ...toolkit.model.manifest import Centre
 from ...toolkit.model.starting_point import StartingPoint
+from .emphasis import choose_emphasis
 from .instant import fit_instant
 
 
@@ -16,7 +18,15 @@ class Plan:
     start: StartingPoint | None = None  # from Stage 1
     recipe: RecipeName = "default"
     base: Floats | None = None  # the base set's embeddings, which select OAL-OFL over Lite
+    emphasis: Floats | None = None  # a gain for each dimension
+
+    def emphasised(self, centre: Centre | None, embeddings: Floats, labels: Integers) -> Plan:
+        """Chosen once for all folds, whose scores must compare. Stage 1 has learnt its own."""
+        if self.start:
+            return self
+        return replace(self, emphasis=choose_emphasis(centre, embeddings, labels))
 
     def first_head(self, embeddings: Floats, labels: Integers) -> Head:
-        fit = self.start.head if self.start else fit_instant
-        return fit(embeddings, labels)
+        if self.start:
+            return self.start.head(embeddings, labels)
+        return fit_instant(embeddings, labels, self.emphasis)

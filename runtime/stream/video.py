@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import av
 import numpy as np
-from av.container import OutputContainer
+from av.container import InputContainer, OutputContainer
 from av.video.reformatter import VideoReformatter
 
 from ...toolkit.arrays import Pixels
 from ...toolkit.errors import UnreadableError
 
 _TICK = Fraction(1, 1000)
+_SLACK_SECONDS = 0.5  # A whole file's last frame may last longer than it says.
 
 
 def read_video(path: Path) -> Iterator[tuple[float, Pixels]]:
@@ -28,19 +29,16 @@ def read_video(path: Path) -> Iterator[tuple[float, Pixels]]:
                 raise UnreadableError("it holds no video")
             stream = container.streams.video[0]
             stream.codec_context.thread_count = 1  # The engine has better use for the cores.
-            converter, start, packets = Converter(), None, 0
-            for packet in container.demux(stream):
-                packets += packet.size > 0
-                for frame in stream.decode(packet):
+            converter, start, extent = Converter(), None, _Extent(container, stream)
+            for packet in container.demux():
+                extent.add(packet)
+                for frame in stream.decode(packet) if packet.stream is stream else ():
                     time = count / (stream.guessed_rate or 25) if frame.pts is None else frame.time
                     start = time if start is None else start
                     yield float(time - start), converter.upright(frame)
                     count += 1
-            # Only in these containers is the count one of stored frames; AVI counts skipped ones.
-            if "mp4" in container.format.name and packets < stream.frames:
-                raise UnreadableError(
-                    f"the clip is cut short after {count} of {stream.frames} frames"
-                )
+            if extent.is_short():
+                raise UnreadableError(f"the clip is cut short after {count} frame(s)")
     except av.FFmpegError as error:
         cause = (
             f"damaged after frame {count}" if count else "not a picture or clip, or a damaged one"
@@ -48,6 +46,34 @@ def read_video(path: Path) -> Iterator[tuple[float, Pixels]]:
         raise UnreadableError(error.strerror if isinstance(error, OSError) else cause) from error
     if not count:
         raise UnreadableError("the clip has no frames")
+
+
+class _Extent:
+    """What was read, beside what the file promises: FFmpeg ends a cut file like a whole one."""
+
+    def __init__(self, container: InputContainer, stream: av.VideoStream) -> None:
+        self._container, self._stream = container, stream
+        self._packets, self._ticks, self._seconds, self._is_torn = 0, 0, 0.0, False
+
+    def add(self, packet: av.Packet[Any]) -> None:
+        if packet.stream is self._stream and packet.size:
+            self._packets, self._is_torn = self._packets + 1, packet.is_corrupt
+            self._ticks = (packet.dts or 0) + (packet.duration or 1)
+        if packet.pts is not None and packet.time_base:  # The sound may outlast the pictures.
+            end = float((packet.pts + (packet.duration or 0)) * packet.time_base)
+            self._seconds = max(self._seconds, end)
+
+    def is_short(self) -> bool:
+        kind, promised = self._container.format.name, self._stream.frames
+        if "mp4" in kind and self._packets < promised:
+            return True
+        if kind == "avi" and self._ticks < promised:  # It counts skipped frames too.
+            return (promised - self._ticks) * (self._stream.time_base or 0) > _SLACK_SECONDS
+        if "matroska" in kind:
+            return (self._container.duration or 0) / av.time_base - self._seconds > _SLACK_SECONDS
+        if kind == "gif":
+            return not Path(self._container.name).read_bytes().rstrip(b"\0\r\n").endswith(b";")
+        return self._is_torn
 
 
 class Converter:

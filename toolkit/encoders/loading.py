@@ -17,9 +17,10 @@ from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 
 from ..errors import FewsightError, UsageError
-from ..model.manifest import EncoderSpec
+from ..model.manifest import Centre, EncoderSpec
 from ..model.preprocessing import Preprocessing
 from . import dinov2, few_shot
+from .centre import default_centre, with_centre
 from .encoder import Encoder
 from .names import HUB_ENCODERS, WEIGHT_FILES, weights_folder
 from .timm_stages import divide
@@ -53,7 +54,9 @@ def rebuild_encoder(
 ) -> Encoder:
     """The encoder whose graph holds `weights`, which lack only what inference never reads."""
     network = _create(spec.architecture, spec.arguments)
-    encoder = _assemble(network, spec.name, spec.architecture, spec.arguments, preprocessing)
+    encoder = _assemble(
+        network, spec.name, spec.architecture, spec.arguments, preprocessing, spec.centre
+    )
     encoder.load_state_dict(weights, strict=False)
     return encoder
 
@@ -87,7 +90,8 @@ def _from_dinov2(
     network = _create(dinov2.ARCHITECTURE, arguments)
     network.load_state_dict(dinov2.convert(weights, arguments["depth"], size // patch))
     recipe = Preprocessing(size=size, mean=IMAGENET_DEFAULT_MEAN, deviation=IMAGENET_DEFAULT_STD)
-    return _assemble(network, name, dinov2.ARCHITECTURE, arguments, recipe)
+    centre = default_centre(arguments["depth"])
+    return _assemble(network, name, dinov2.ARCHITECTURE, arguments, recipe, centre)
 
 
 def _from_timm_files(name: str, config: dict[str, Any], weights: Path, size: int | None) -> Encoder:
@@ -149,6 +153,7 @@ def _assemble(
     architecture: str,
     arguments: dict[str, Any],
     recipe: Preprocessing,
+    centre: Centre | None = None,
 ) -> Encoder:
     probe = torch.randn(1, 3, recipe.size, recipe.size, generator=torch.Generator().manual_seed(0))
     try:
@@ -156,10 +161,17 @@ def _assemble(
             dimension = network(probe).shape[1]
     except (AssertionError, RuntimeError) as error:
         raise UsageError(f"{name} cannot take --size {recipe.size}: {error}") from error
+    stages = divide(network, probe)
+    if centre:
+        stages, dimension = with_centre(stages, network, centre), 2 * dimension
     spec = EncoderSpec(
-        name=name, architecture=architecture, arguments=arguments, dimension=dimension
+        name=name,
+        architecture=architecture,
+        arguments=arguments,
+        centre=centre,
+        dimension=dimension,
     )
-    return Encoder(network, divide(network, probe), spec, recipe)
+    return Encoder(network, stages, spec, recipe)
 
 
 @contextmanager

@@ -19,12 +19,21 @@ FORMAT_VERSION = 1
 Trust = Literal["measured", "rough", "guess"]
 
 
+class Centre(Record):
+    """Patches of an earlier block, pooled around the middle and appended to the class token."""
+
+    block: PositiveInt  # counted from 1
+    width: PositiveFloat  # the bell's deviation, in half sides of the picture
+    weight: PositiveFloat  # its length, in lengths of the class token
+
+
 class EncoderSpec(Record):
     """Enough to build the network again, without its weights and without a hub."""
 
     name: str
     architecture: str
     arguments: dict[str, bool | int | float | list[int]] = Field(default_factory=dict)
+    centre: Centre | None = None
     dimension: PositiveInt
 
 

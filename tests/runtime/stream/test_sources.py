@@ -16,6 +16,8 @@ def frames_of(sources):
     ("name", "count", "shape"),
     [
         ("bolts_conveyor.gif", 37, (270, 480)),
+        ("iphone4s_rotated.mov", 66, (568, 320)),
+        ("rotated180.mp4", 25, (720, 1280)),
         ("bottles_mjpeg.avi", 199, (360, 640)),
         ("gesture_book.mkv", 109, (480, 640)),
         ("highway_msmpeg4.avi", 374, (360, 640)),
@@ -33,13 +35,25 @@ def test_a_real_clip_gives_every_frame_upright(data, name, count, shape):
     assert set(shapes) == {shape}
 
 
-def test_a_cut_clip_is_reported(data, tmp_path):
-    whole = (data / "videos" / "cars.mp4").read_bytes()
-    (cut := tmp_path / "cut.mp4").write_bytes(whole[: len(whole) // 10])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "cars.mp4",
+        "bolts_conveyor.gif",
+        "bottles_mjpeg.avi",
+        "highway_msmpeg4.avi",
+        "gesture_book.mkv",
+    ],
+)
+def test_a_cut_clip_gives_its_good_frames_and_an_error(data, tmp_path, name):
+    whole = (data / "videos" / name).read_bytes()
+    (cut := tmp_path / name).write_bytes(whole[: len(whole) // 5])
 
-    *_, last = frames_of([cut])
+    *frames, last = frames_of([cut])
 
+    assert len(frames) > 3
     assert isinstance(last, Failure)
+    assert str(len(frames)) in last.error
 
 
 def test_a_name_is_a_glob_only_if_no_such_file_exists(tmp_path):

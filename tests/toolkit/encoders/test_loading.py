@@ -3,6 +3,7 @@ import torch
 
 from fewsight.toolkit.encoders.loading import load_encoder
 from fewsight.toolkit.errors import FewsightError, UsageError
+from support.weights import save_dinov2
 
 
 @pytest.mark.parametrize("kind", ["transformer", "convolutional"])
@@ -12,6 +13,24 @@ def test_trunk_and_tail_compute_the_network_at_every_cut(kind, request):
     expected = encoder.network((pixels.permute(0, 3, 1, 2) / 255 - 0.5) / 0.25)
 
     assert encoder.block_count >= 3
+    for blocks in range(encoder.block_count + 1):
+        found = encoder.tail(blocks)(encoder.trunk(pixels, blocks))
+        torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_dinov2_gives_its_class_token_and_the_centre_of_an_earlier_block(tmp_path):
+    encoder = load_encoder(str(save_dinov2(tmp_path / "tiny")), 32)
+    pixels = torch.randint(256, (2, 32, 32, 3), dtype=torch.uint8)
+    mean, deviation = map(
+        torch.tensor, (encoder.preprocessing.mean, encoder.preprocessing.deviation)
+    )
+    inputs, centre = ((pixels / 255 - mean) / deviation).permute(0, 3, 1, 2), encoder.spec.centre
+    kind = encoder.network(inputs)
+    [grid] = encoder.network.get_intermediate_layers(inputs, [centre.block - 1], True, norm=True)
+    bell = torch.exp(-0.5 * (torch.linspace(-1, 1, 4) / centre.width) ** 2)
+    middle = torch.nn.functional.normalize(bell @ grid @ bell)
+    expected = torch.cat([kind, middle * centre.weight * kind.norm(dim=1, keepdim=True)], dim=1)
+
     for blocks in range(encoder.block_count + 1):
         found = encoder.tail(blocks)(encoder.trunk(pixels, blocks))
         torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)

@@ -1,0 +1,67 @@
+"""Models as released versions stored them. These files never change."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fewsight.export import ExportOptions, export_model
+from fewsight.runtime import AdaptOptions, Recognizer, adapt, editing
+
+FORMAT = Path(__file__).with_name("format-1")
+PICTURES = sorted((FORMAT / "pictures").iterdir())
+ANSWERS = json.loads((FORMAT / "answers.json").read_text())
+
+
+@pytest.fixture
+def adapted(tmp_path):
+    return shutil.copytree(FORMAT / "adapted", tmp_path / "adapted")
+
+
+def assert_answers(model, expected):
+    results = Recognizer.load(model, engine="cpu", precision="fp32").predict(PICTURES)
+    for result, answer in zip(results, expected, strict=True):
+        found = result.to_dict()
+        for field in ("status", "label", "class_id", "model"):
+            assert found[field] == answer[field]
+        for field in ("confidence", "unknown_score"):
+            assert found[field] == pytest.approx(answer[field], abs=2e-3)
+
+
+def test_an_adapted_model_gives_the_same_answers(adapted):
+    assert {answer["status"] for answer in ANSWERS["adapted"]} == {"known", "unknown", "empty"}
+    assert_answers(adapted, ANSWERS["adapted"])
+
+
+def test_its_earlier_version_is_still_there(adapted):
+    editing.rollback(adapted)
+
+    assert_answers(adapted, ANSWERS["previous"])
+
+
+def test_its_encoder_is_rebuilt_in_torch_as_it_was(adapted, tmp_path):
+    report = export_model(adapted, tmp_path / "model.onnx", ExportOptions(with_head=True))
+
+    assert report.embedding_error < 1e-4
+
+
+def test_it_is_edited_and_taught_again_from_its_own_examples(adapted):
+    editing.add_examples(adapted, "white", [np.full((32, 32, 3), 255, np.uint8)])
+
+    report = adapt(adapted, None, AdaptOptions(mode="head"))
+
+    assert report.classes == {"navy": 5, "green": 5, "red": 5, "white": 1}
+    assert Recognizer.load(adapted).predict(FORMAT / "pictures" / "red.png").class_id == 2
+
+
+def test_a_stage_one_model_starts_the_same_model(tmp_path):
+    examples = {path.stem: [path] for path in PICTURES[:3]}
+
+    adapt(examples, tmp_path / "shop", AdaptOptions(start=FORMAT / "stage1", mode="instant"))
+
+    results = Recognizer.load(tmp_path / "shop", precision="fp32").predict(PICTURES)
+    assert [r.candidates[0].label for r in results] == ANSWERS["nearest from stage1"]
+    leads = [r.candidates[0].probability / r.candidates[1].probability for r in results]
+    assert np.log(leads) == pytest.approx(ANSWERS["lead from stage1"], abs=0.01)
