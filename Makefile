@@ -14,7 +14,7 @@ install: .venv/.installed
 develop: .venv/.developing
 
 test: develop
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses=2 --dist=worksteal
 
 # The folders here install as `fewsight.*`, so mypy must find them under that name.
 lint: develop

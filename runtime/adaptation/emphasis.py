@@ -23,9 +23,10 @@ def choose_emphasis(centre: Centre | None, embeddings: Floats, labels: Integers)
     if centre is None or len(counts) < 2 or counts.max() < 2:
         return None
     half = embeddings.shape[1] // 2
-    choices = [np.repeat(np.float32([1, weight / centre.weight]), half) for weight in WEIGHTS]
+    choices = np.array([(1, w / centre.weight) for w in WEIGHTS], np.float32).repeat(half, axis=1)
     found = np.array([_separation(unit(embeddings * gains), labels) for gains in choices])
-    return choices[int(np.flatnonzero(found >= found.max() - TOLERANCE * abs(found.max()))[-1])]
+    gains: Floats = choices[found >= found.max() - TOLERANCE * abs(found.max())][-1]
+    return gains
 
 
 def _separation(points: Floats, labels: Integers) -> float:

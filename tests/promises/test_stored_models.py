@@ -9,6 +9,7 @@ import pytest
 
 from fewsight.export import ExportOptions, export_model
 from fewsight.runtime import AdaptOptions, Recognizer, adapt, editing
+from fewsight.toolkit.model.storage import StoredModel
 
 FORMAT = Path(__file__).with_name("format-1")
 PICTURES = sorted((FORMAT / "pictures").iterdir())
@@ -63,5 +64,5 @@ def test_a_stage_one_model_starts_the_same_model(tmp_path):
 
     results = Recognizer.load(tmp_path / "shop", precision="fp32").predict(PICTURES)
     assert [r.candidates[0].label for r in results] == ANSWERS["nearest from stage1"]
-    leads = [r.candidates[0].probability / r.candidates[1].probability for r in results]
-    assert np.log(leads) == pytest.approx(ANSWERS["lead from stage1"], abs=0.01)
+    prototype = StoredModel.open(tmp_path / "shop").head().prototypes[0]
+    assert prototype == pytest.approx(ANSWERS["first prototype from stage1"], abs=1e-3)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fewsight.runtime import AdaptOptions, FewsightError, Recognizer, adapt, editing
-from fewsight.toolkit.model.examples import StoredExamples
+from fewsight.toolkit.model.examples import StoredExamples, picture_key
 from fewsight.toolkit.model.head import project, unit
 from fewsight.toolkit.model.manifest import Target
 from fewsight.toolkit.model.storage import StoredModel
@@ -180,3 +180,17 @@ def test_the_commands_need_no_torch(own_model, tmp_path):
         )
 
     assert done.stdout.splitlines()[-1].split() == ["3", "5", "y"]
+
+
+def test_removing_an_example_undoes_adding_it(own_model):
+    before = StoredModel.open(own_model).head()
+    editing.add_examples(own_model, "green", [swatch((150, 200, 50), 1)])
+    added = StoredModel.open(own_model)
+    assert added.head().prototypes != pytest.approx(before.prototypes, abs=1e-3)
+
+    report = editing.remove_example(own_model, picture_key(StoredExamples.read(added).pictures[-1]))
+
+    assert report.classes == {"blue": 5, "green": 5, "red": 5}
+    assert StoredModel.open(own_model).head().prototypes == pytest.approx(
+        before.prototypes, abs=1e-3
+    )
