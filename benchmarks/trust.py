@@ -6,21 +6,13 @@ It runs the default head on embeddings of DATA's picture sets, which SCRATCH kee
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
 import typer
-from embedded import Classes, default_spec, embedded
+from embedded import Classes, embedded, labelled, learnt
 
-from fewsight.runtime.adaptation.folds import cross_fit_frozen
-from fewsight.runtime.adaptation.head_tuning import fit_head
-from fewsight.runtime.adaptation.knowledge import Knowledge
-from fewsight.runtime.adaptation.plan import Plan
 from fewsight.runtime.adaptation.review import review
-from fewsight.toolkit.arrays import Floats, Integers
-from fewsight.toolkit.model.examples import StoredExamples
 from fewsight.toolkit.model.manifest import Target
 from fewsight.toolkit.text import percent, table
 
@@ -103,21 +95,6 @@ def mislabelled(examples: Classes) -> list[str]:
 def drawn(classes: Classes, ways: int, shots: int, random: np.random.Generator) -> Classes:
     names = random.choice(list(classes), ways, replace=False)
     return {str(name): random.choice(classes[name], shots, replace=False) for name in names}
-
-
-def labelled(classes: Classes) -> tuple[Floats, Integers]:
-    counts = [len(rows) for rows in classes.values()]
-    return np.concatenate(list(classes.values())), np.repeat(np.arange(len(counts)), counts)
-
-
-def learnt(examples: Classes) -> Knowledge:
-    embeddings, labels = labelled(examples)
-    plan = Plan().emphasised(default_spec().centre, embeddings, labels)
-    fit = partial(fit_head, plan, device=torch.device("cpu"), seed=0)
-    head, held_out = cross_fit_frozen(fit, embeddings, labels)
-    sources = [f"{row}.png" for row in range(len(labels))]
-    rows = StoredExamples.unscored(labels, embeddings, [b""] * len(labels), sources)
-    return Knowledge(list(examples), head, rows, embeddings[:1]).with_held_out(head, held_out)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NEEDS_HARDWARE = re.compile(r"://|\.plan\b|^(run|serve) \w+ 0\b")
 SHORTENED = {
-    "pretrain": "--encoder conv4 --epochs 1",
+    "pretrain": "--encoder conv4 --epochs 12",  # Fewer leave the batch statistics unsettled.
     "train": "--episodes 2",
     "episodes": "--tasks 2 --steps 1 --queries 1",
     "reproduce": "--encoder conv4 --epochs 1 --episodes 1 --steps 1 --tasks 2 --tuned-tasks 2",
@@ -52,7 +52,7 @@ def desk(tmp_path_factory, transformer, stage_one):
         loose = {"photos": "red", "pears": "yellow", "others": (90, 90, 90)}
         save_classes(root, {n: [swatch(c, s) for s in range(20, 25)] for n, c in loose.items()})
         Image.fromarray(swatch("red", 30)).save(root / "photo.jpg")
-        crossing = [table()] * 2 + [table(("yellow", x, 40)) for x in range(0, 200, 6)]
+        crossing = [table()] * 2 + [table(("yellow", x, 40)) for x in range(0, 175, 5)]
         shutil.copy(save_clip(root / "belt.mp4", crossing), root / "clip.mp4")
         splits = {"train": range(32), "val": range(32, 36), "test": range(36, 46)}
         for split, numbers in splits.items():
