@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import typer
-from measuring import FEWSIGHT, machine, time_process
+from measuring import FEWSIGHT, Command, machine, time_process
 
 from fewsight.runtime import Recognizer, adapt
 from fewsight.runtime.adaptation.embedding import embed_exactly
@@ -41,8 +41,9 @@ def main(data: Path, rounds: int = 5) -> None:
 def adding(model: Path, pictures: list[Path], rounds: int) -> None:
     copy, runs = model.with_name("copy"), []
     for _ in range(rounds):
-        shutil.copytree(model, copy, dirs_exist_ok=True)
-        commands = ["run", copy], ["classes", "add", copy, "new"]
+        shutil.rmtree(copy, ignore_errors=True)
+        shutil.copytree(model, copy)
+        commands: list[Command] = [["run", copy], ["classes", "add", copy, "new"]]
         runs.append([time_process([FEWSIGHT, *c, *pictures]).seconds for c in commands])
     running, added = np.median(runs, axis=0)
     print(f"\n5 pictures, 40 classes: run {running:.2f} s, classes add {added:.2f} s")

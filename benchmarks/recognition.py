@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import random
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -112,7 +113,7 @@ def simpleshot(task: Task, scratch: Path) -> Answers:
     return cosines.argmax(axis=1), SIMPLESHOT_FLOOR - cosines.max(axis=1)
 
 
-ON_EMBEDDINGS = {
+ON_EMBEDDINGS: dict[str, Callable[[Task, Path], Answers]] = {
     "simpleshot": simpleshot,
     "instant": partial(by_head, False),
     "head": partial(by_head, True),

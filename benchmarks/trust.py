@@ -30,7 +30,7 @@ TRIALS = 50
 
 
 def main(data: Path, scratch: Path, first_seed: int = 1000, seeds: int = 10) -> None:
-    rows = [("setting", "kept", "lowest", "highest", "accuracy: expected", "measured")]
+    rows = [["setting", "kept", "lowest", "highest", "accuracy: expected", "measured"]]
     for name, ways, shots, is_pooled in SETTINGS:
         examples, tests = (embedded(data / name / part, scratch) for part in ("examples", "test"))
         found = []
@@ -41,7 +41,7 @@ def main(data: Path, scratch: Path, first_seed: int = 1000, seeds: int = 10) -> 
         kept, expected, measured = np.transpose(found)
         shares = kept.mean(), kept.min(), kept.max(), expected.mean(), measured.mean()
         label = f"{name}-{ways}x{shots}" + ", pooled" * is_pooled
-        rows.append((label, *(percent(share, 1) for share in shares)))
+        rows.append([label, *(percent(share, 1) for share in shares)])
     print(table(rows))
     planted_strangers(embedded(data / "eth80" / "examples", scratch), first_seed)
 
