@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fewsight.runtime import FewsightError, Recognizer
+from fewsight.runtime import AdaptOptions, FewsightError, Recognizer, adapt
 from support.clips import save_clip
 from support.drawing import swatch
 
@@ -54,3 +54,13 @@ def test_openvino_gives_the_same_answers(model, precision):
     scores = [result.unknown_score for result in expected]
     assert [result.unknown_score for result in found] == pytest.approx(scores, abs=0.3)
     assert sys.modules["openvino_telemetry"] is None
+
+
+def test_the_eight_orientations_of_a_photo_have_one_answer(data, transformer, tmp_path):
+    photos = [data / "formats" / "exif_orientation" / f"Landscape_{n}.jpg" for n in range(1, 9)]
+    as_stored = {photo.stem: [np.asarray(Image.open(photo))] for photo in photos}
+    adapt(as_stored, tmp_path / "model", AdaptOptions(encoder=transformer, mode="instant"))
+
+    results = Recognizer.load(tmp_path / "model", precision="fp32").predict(photos)
+
+    assert {result.candidates[0].label for result in results} == {"Landscape_1"}

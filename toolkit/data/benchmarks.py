@@ -31,12 +31,12 @@ def read_text(path: Path) -> str:
 
 def read_csv(path: Path) -> Split:
     """miniImageNet: columns `filename` and `label`, and the pictures in `images/`."""
-    rows = csv.reader(io.StringIO(read_text(path)), skipinitialspace=True)
+    text = read_text(path)
+    separator = max(",;\t", key=text.partition("\n")[0].count)  # as the spreadsheet's locale has it
+    rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     header = [column.strip().lower() for column in next(rows, [])]
     if not {"filename", "label"} <= set(header):
-        raise FewsightError(
-            f"{path} needs the comma-separated columns filename and label, and has {header}."
-        )
+        raise FewsightError(f"{path} needs a first line with filename and label, and has {header}.")
     pairs = []
     for row in rows:
         fields = dict(zip(header, map(str.strip, row), strict=False))

@@ -97,7 +97,7 @@ def test_a_pickle_cannot_run_code(tmp_path):
 @pytest.mark.parametrize(
     ("contents", "cause"),
     [
-        (b"filename;label\n0.png;a\n", "comma-separated"),
+        (b"A title\nfilename,label\n0.png,a\n", "needs a first line"),
         ("filename,label\n0.png,a\n".encode("utf-16"), "Save it as UTF-8"),
         (b"filename,label\n0.png\n", "Line 2"),
         (b"filename,label\n9.png,a\n", "does not exist"),
@@ -110,6 +110,17 @@ def test_a_faulty_csv_is_named(tmp_path, contents, cause):
 
     with pytest.raises(FewsightError, match=cause):
         open_dataset(tmp_path).split("test")
+
+
+@pytest.mark.parametrize("separator", [b";", b"\t"])
+def test_a_csv_may_have_a_spreadsheets_separator(tmp_path, separator):
+    as_csv(tmp_path)
+    path = tmp_path / "test.csv"
+    path.write_bytes(path.read_bytes().replace(b",", separator))
+
+    split = open_dataset(tmp_path).split("test")
+
+    assert (list(split.names), len(split)) == (["81", "87"], len(LABELS))
 
 
 def test_a_damaged_picture_is_left_out_and_a_changed_one_read_again(tmp_path, caplog):
