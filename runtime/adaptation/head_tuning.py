@@ -12,7 +12,6 @@ from ...toolkit.arrays import Floats, Integers
 from ...toolkit.methods.classifier import OpenSetClassifier
 from ...toolkit.methods.ofl import BaseSet, Recipe, paper_recipe, transfer
 from ...toolkit.model.head import Head
-from .instant import TEMPERATURE
 from .plan import Plan
 
 
@@ -20,7 +19,7 @@ def head_recipe(plan: Plan, head: Head) -> Recipe:
     if plan.recipe == "paper":
         return paper_recipe(has_base=plan.base is not None)
     # A prototype sees 1/N of the loss, and distances grow with the temperature that suits them.
-    rate = 1.5e-4 * len(head.prototypes) * head.temperature / TEMPERATURE
+    rate = 1.5e-3 * len(head.prototypes) * head.temperature
     lite = Recipe(steps=50, prototype_rate=rate, a_rate=1e-5, b_rate=0.5, pseudo_open="each")
     return lite if plan.base is None else replace(lite, open_rate=rate, pseudo_open="none")
 

@@ -7,7 +7,7 @@ import numpy as np
 from ...toolkit.arrays import Floats, Integers
 from ...toolkit.model.head import Head, class_means, project, unit
 
-TEMPERATURE = 0.1
+TEMPERATURE = 0.06
 OPEN_WEIGHT = 0.2  # `a`: how much likeness to all classes at once counts against a picture
 SHRINKAGE = 2.0  # mean eigenvalues added to the within-class covariance
 
