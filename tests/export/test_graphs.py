@@ -84,7 +84,7 @@ def test_cpu_int8_is_close_to_fp32_but_not_equal(kind, derive, tmp_path, request
 
     error = relative_error(CpuBackend(path).embed(PIXELS), CpuBackend(derive(path)).embed(PIXELS))
 
-    assert 1e-5 < error < 0.1
+    assert 1e-5 < error < 0.2  # Without VNNI, sums of 8-bit products can saturate.
 
 
 def test_tuning_leaves_the_structure_that_a_refit_relies_on(name):

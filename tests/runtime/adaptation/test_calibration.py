@@ -3,7 +3,7 @@ import pytest
 
 from fewsight.runtime.adaptation.calibration import Evidence, choose_threshold
 from fewsight.runtime.adaptation.folds import cross_fit
-from fewsight.runtime.adaptation.instant import fit_instant, within_class_whitening
+from fewsight.runtime.adaptation.instant import TEMPERATURE, fit_instant, within_class_whitening
 
 
 def threshold(known, unknown):
@@ -35,7 +35,7 @@ def test_no_example_is_scored_by_a_head_that_saw_it(is_costly):
 
     held_out = cross_fit(fit, labels, folds=3, is_costly=is_costly)
 
-    orthogonal = (2 - 0.2 * 2) / 0.1
+    orthogonal = (2 - 0.2 * 2) / TEMPERATURE
     assert held_out.as_unknown == pytest.approx(orthogonal, abs=1e-3)
     assert np.isfinite(held_out.as_known).sum() >= 12
     assert np.nanmin(held_out.as_known) == pytest.approx(orthogonal, abs=1e-3)

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 import pytest
@@ -124,7 +126,7 @@ def test_after_an_outage_a_thing_in_the_same_place_is_judged_again(colour, count
         )
 
     monkeypatch.setattr(objects, "decide", by_colour)
-    watcher = objects.ObjectWatcher(lambda: None, Scene(None, [table()]))
+    watcher = objects.ObjectWatcher(lambda: SimpleNamespace(id=None), Scene(None, [table()]))
     frames = [Frame("", table(((200, 200, 200), 60, 40)), n, n / 10) for n in range(10)]
     frames += [Frame("", table((colour, 60, 40)), n, 600 + n / 10) for n in range(10)]
 
