@@ -87,7 +87,7 @@ def kind(name: str) -> str:
 
 
 def mislabelled(examples: Classes) -> list[str]:
-    knowledge = learnt(examples)
+    knowledge = learnt(examples, is_tuned=False)  # The finding does not depend on the head.
     findings = review(knowledge, knowledge.calibrated()[0])
     return [finding.text for finding in findings if finding.kind == "mislabelled"]
 
