@@ -18,6 +18,8 @@ from ..arrays import Arrays, Floats, Integers
 
 Pool = Literal["max", "logsumexp"]
 
+_FEW_ROWS = 8
+
 
 def unit(vectors: Floats) -> Floats:
     """Each row scaled to length one; a row of zeros stays as it is."""
@@ -25,9 +27,16 @@ def unit(vectors: Floats) -> Floats:
     return scaled
 
 
+def product(rows: Floats, matrix: Floats) -> Floats:
+    """`rows @ matrix`. For a frame it avoids BLAS, whose threads spin on the engine's cores."""
+    is_small = len(rows) <= _FEW_ROWS
+    result: Floats = np.einsum("...d,de->...e", rows, matrix) if is_small else rows @ matrix
+    return result
+
+
 def project(embeddings: Floats, projection: Floats | None) -> Floats:
     """Normalise, map linearly, normalise; without a projection, the identity of the paper."""
-    return embeddings if projection is None else unit(unit(embeddings) @ projection)
+    return embeddings if projection is None else unit(product(unit(embeddings), projection))
 
 
 def class_means(vectors: Floats, labels: Integers) -> Floats:
@@ -80,7 +89,7 @@ class EmptyScene:
 
     def score(self, embeddings: Floats) -> Floats:
         """Empty when above 0."""
-        scores: Floats = (unit(embeddings) @ self.points.T).max(axis=1) - self.floor
+        scores: Floats = product(unit(embeddings), self.points.T).max(axis=1) - self.floor
         return scores
 
 
@@ -101,7 +110,7 @@ class Head:
     def score(self, embeddings: Floats) -> Scores:
         """Score P x D embeddings."""
         z = project(embeddings, self.projection)
-        distances = np.square(z).sum(axis=1, keepdims=True) - 2 * z @ self.prototypes.T
+        distances = np.square(z).sum(axis=1, keepdims=True) - 2 * product(z, self.prototypes.T)
         classes = -(distances + self._squared_lengths) / self.temperature
         open_distances = np.square(z - self.open_prototype).sum(axis=1)
         unknown = -self.a * open_distances / self.temperature + self.b

@@ -53,3 +53,12 @@ def test_a_projection_normalises_before_and_after():
 
 def test_class_means_take_labels_in_any_order():
     assert class_means(np.array([[1.0], [5.0], [3.0]]), np.array([1, 0, 1])).tolist() == [[5], [2]]
+
+
+def test_one_row_scores_as_it_does_among_many():
+    random = np.random.default_rng(0)
+    head, points = replace(HEAD, projection=random.normal(size=(2, 2))), random.normal(size=(50, 2))
+
+    alone = [head.score(point[None]).unknown_score[0] for point in points]
+
+    assert alone == pytest.approx(head.score(points).unknown_score)
