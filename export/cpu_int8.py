@@ -7,12 +7,12 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from ..toolkit.arrays import Arrays, Floats, Pixels
 from ..toolkit.errors import FewsightError
@@ -26,14 +26,18 @@ from .simplify import simplified
 # quantising it too takes DINOv2's cosine to FP32 on handwriting from 0.99 to 0.87.
 _EXACT_PRODUCTS = 4
 
+# Without VNNI, sums of signed weights can overflow. Seven bits cannot, but are coarse; unsigned
+# weights cannot either, but are slower.
+Weights = Literal["signed", "7-bit", "unsigned"]
 
-def quantize_statically(graph: Path, pictures: Pixels, seven_bits: bool) -> bytes:
+
+def quantize_statically(graph: Path, pictures: Pixels, weights: Weights) -> bytes:
     """For convolutions. `pictures` give the activations' ranges."""
     with tempfile.TemporaryDirectory() as scratch:
         folded, quantized = Path(scratch, "folded.onnx"), Path(scratch, "int8.onnx")
         _fold_constants(graph, folded)
-        _quantize_statically(folded, quantized, pictures, seven_bits)
-        return quantized.read_bytes()
+        _quantize_statically(folded, quantized, pictures, weights == "7-bit")
+        return _unsigned(quantized) if weights == "unsigned" else quantized.read_bytes()
 
 
 def quantize_products(graph: Path, blockwise: bool, any_batch: bool) -> bytes:
@@ -77,6 +81,16 @@ def _quantize_statically(source: Path, target: Path, pictures: Pixels, seven_bit
         activation_type=quantization.QuantType.QUInt8,
         weight_type=quantization.QuantType.QInt8,
     )
+
+
+def _unsigned(quantized: Path) -> bytes:
+    """Shift weights and zero points alike. Asked for unsigned weights, the library clips biases."""
+    model = onnx.load(quantized)
+    for tensor in model.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.INT8:
+            shifted = (numpy_helper.to_array(tensor).astype(np.int16) + 128).astype(np.uint8)
+            tensor.CopyFrom(numpy_helper.from_array(shifted, tensor.name))
+    return bytes(model.SerializeToString())
 
 
 class _Feeds:

@@ -72,8 +72,7 @@ class Cpu(_GraphRunner):
     def ladders(self, precision: str) -> list[Ladder]:
         int8: Ladder = (variants.DYNAMIC, variants.BLOCKWISE)
         if variants.is_convolutional(self._subject):
-            # Without VNNI, products of 8-bit weights overflow; 7 bits do not.
-            int8 = (variants.STATIC, variants.STATIC_7BIT)
+            int8 = tuple(variants.STATICS)
         return _cpu_ladders(precision, int8)
 
 

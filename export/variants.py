@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import onnxruntime
 
@@ -11,13 +12,18 @@ from ..toolkit.errors import UsageError
 from ..toolkit.files import cache_path, cached
 from .subject import Subject
 
-REVISION = 2  # raise when the same model would be converted or judged differently
+if TYPE_CHECKING:
+    from .cpu_int8 import Weights
+
+REVISION = 3  # raise when the same model would be converted or judged differently
 
 FP32, FP16 = "fp32", "fp16"
 SYMMETRIC, WEIGHTS = "int8 (symmetric)", "int8 (weights)"
 STATIC, STATIC_7BIT = "int8 (static)", "int8 (static, 7-bit weights)"
+STATIC_UNSIGNED = "int8 (static, unsigned weights)"
 DYNAMIC, BLOCKWISE = "int8 (dynamic)", "int8 (blockwise)"
-CALIBRATED = (SYMMETRIC, STATIC, STATIC_7BIT)
+STATICS: dict[str, Weights] = {STATIC: "signed", STATIC_7BIT: "7-bit", STATIC_UNSIGNED: "unsigned"}
+CALIBRATED = (SYMMETRIC, *STATICS)
 
 
 def precision_of(variant: str) -> str:
@@ -59,10 +65,8 @@ def derive(subject: Subject, variant: str, any_batch: bool = False) -> bytes:
 
     if variant in CALIBRATED and not len(subject.calibration):
         raise UsageError("INT8 needs typical pictures, and this model has none. Give --pictures.")
-    if variant in (STATIC, STATIC_7BIT):
-        return cpu_int8.quantize_statically(
-            subject.graph(), subject.calibration, variant == STATIC_7BIT
-        )
+    if variant in STATICS:
+        return cpu_int8.quantize_statically(subject.graph(), subject.calibration, STATICS[variant])
     if variant in (DYNAMIC, BLOCKWISE):
         return cpu_int8.quantize_products(subject.graph(), variant == BLOCKWISE, any_batch)
     graph = subject.graph().read_bytes()

@@ -24,7 +24,7 @@ from ..toolkit.progress import log, working
 _GPU_TIERS = (("tensorrt", "cuda"), ("torch",))
 _REQUIRED_GAIN = 1.1  # A lower precision that is no faster than this is not worth its error.
 _LOAD_PROBES = 2
-_TIMINGS = 5
+_TIMINGS = 12
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,8 @@ def test_derived_graphs_are_as_close_to_fp32_as_their_precision(
 @pytest.mark.parametrize(
     ("kind", "derive"),
     [
-        ("convolutional", lambda path: cpu_int8.quantize_statically(path, PIXELS, seven_bits=True)),
+        ("convolutional", lambda path: cpu_int8.quantize_statically(path, PIXELS, "7-bit")),
+        ("convolutional", lambda path: cpu_int8.quantize_statically(path, PIXELS, "unsigned")),
         ("transformer", lambda path: cpu_int8.quantize_products(path, False, any_batch=False)),
         ("transformer", lambda path: cpu_int8.quantize_products(path, True, any_batch=False)),
     ],
@@ -85,6 +86,18 @@ def test_cpu_int8_is_close_to_fp32_but_not_equal(kind, derive, tmp_path, request
     error = relative_error(CpuBackend(path).embed(PIXELS), CpuBackend(derive(path)).embed(PIXELS))
 
     assert 1e-5 < error < 0.2  # Without VNNI, sums of 8-bit products can saturate.
+
+
+def test_unsigned_weights_stand_for_the_signed_ones(convolutional, tmp_path):
+    (path := tmp_path / "graph.onnx").write_bytes(pretrained_graph(str(convolutional), None).graph)
+    signed, unsigned = (
+        cpu_int8.quantize_statically(path, PIXELS, w) for w in ("signed", "unsigned")
+    )
+
+    expected, found = (CpuBackend(g, literally=True).embed(PIXELS) for g in (signed, unsigned))
+
+    assert signed != unsigned
+    np.testing.assert_array_equal(found, expected)
 
 
 def test_tuning_leaves_the_structure_that_a_refit_relies_on(name):
