@@ -124,7 +124,7 @@ def time_stage_two(device: torch.device, steps: int) -> None:
             number, EpisodeSampler(pool.split, WAYS, WAYS, SHOTS, 15).draw(number), pool, pool
         )
         first = time.perf_counter()
-        with repeatable():
+        with repeatable(device):
             ours = stage.solve(task)[0].nearest[: len(task.episode.known)]
         second = time.perf_counter()
         theirs = plain_loop(copy.deepcopy(plain), start, task, steps, device)

@@ -19,12 +19,11 @@ from pathlib import Path
 from typing import Literal
 
 from ..export.backends import gpu
-from ..toolkit.errors import FewsightError, UnavailableError
+from ..toolkit.errors import NEEDED_TO_TRAIN, FewsightError, UnavailableError
 from ..toolkit.files import cache_folder
 from ..toolkit.text import table
 
 _NEEDED_TO_RUN = ("numpy", "onnx", "onnxruntime", "cv2", "PIL", "pillow_heif", "av")
-_NEEDED_TO_TRAIN = ("torch", "torchvision", "timm", "onnxscript")
 _RIVALS = {
     "ONNX Runtime": ("onnxruntime", "onnxruntime-gpu", "onnxruntime-openvino"),
     "OpenCV": ("opencv-python", "opencv-python-headless", "opencv-contrib-python"),
@@ -43,7 +42,7 @@ class Finding:
 def examine() -> list[Finding]:
     checks: dict[str, Callable[[], str]] = {
         "system": _system,
-        **{name: partial(_package, name) for name in (*_NEEDED_TO_RUN, *_NEEDED_TO_TRAIN)},
+        **{name: partial(_package, name) for name in (*_NEEDED_TO_RUN, *NEEDED_TO_TRAIN)},
         **{f"one {title}": partial(_no_clash, names) for title, names in _RIVALS.items()},
         "cache": _cache,
         "GPU": gpu.require_gpu,
@@ -87,7 +86,7 @@ def _package(name: str) -> str:
     try:
         return str(importlib.import_module(name).__version__)
     except Exception as error:
-        is_missing = isinstance(error, ModuleNotFoundError) and error.name in _NEEDED_TO_TRAIN
+        is_missing = isinstance(error, ModuleNotFoundError) and error.name in NEEDED_TO_TRAIN
         if is_missing:
             raise UnavailableError("Only adapt, export and training need it.") from error
         raise FewsightError(

@@ -24,6 +24,7 @@ from .adaptation.examples import (
     require_within_limits,
 )
 from .adaptation.knowledge import Knowledge
+from .adaptation.probes import make_probes
 from .adaptation.report import AdaptReport
 
 Change = Callable[[StoredModel, Knowledge], Knowledge]
@@ -73,7 +74,7 @@ def rename_class(folder: Path, old: str, new: str) -> StoredModel:
     StoredModel.open(folder)
     with writing(folder, Manifest) as writer:
         manifest = StoredModel.open(folder).manifest
-        old = _existing(names := [entry.name for entry in manifest.classes], old)
+        old = _existing(names := manifest.labels, old)
         if new != old and new in names:
             raise FewsightError(f"The model already has a class {new!r}.")
         classes = (
@@ -136,6 +137,11 @@ def _edit(
         if changes_classes and model.manifest.adaptation.mode == "instant":
             centre = model.manifest.encoder.centre
             knowledge = class_changes.refitted(knowledge, model.starting_point(), centre)
+        if len((taught := knowledge.taught()).labels) == 1:
+            # Its altered views set the threshold, and the stored ones may show another thing.
+            views = make_probes(taught.pixels(), model.manifest.adaptation.seed)
+            embeddings = embed_exactly(model.path("graph"), views, "Embedding test pictures")
+            knowledge = replace(knowledge, probe_embeddings=embeddings)
         knowledge.commit(writer, **dict(model.manifest))
         return AdaptReport.of(StoredModel.open(folder), knowledge, None, unreadable)
 

@@ -19,8 +19,8 @@ from ..toolkit.parallel import ordered_map
 from ..toolkit.progress import log, track
 from .loaded import LoadedModel
 from .results import Result
+from .stream.files import answer_frame
 from .stream.frames import Frame
-from .stream.watching import answer_frame
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def evaluate(
 
 
 def _judge(model: LoadedModel, classes: dict[str, list[Path]]) -> tuple[list[Judged], list[str]]:
-    taught = {entry.name for entry in model.manifest.classes}
+    taught = set(model.manifest.labels)
     _warn_of_near_misses(set(classes) - taught, taught)
     truths = [name for name, paths in classes.items() for _ in paths]
     frames = (Frame(str(path), path) for paths in classes.values() for path in paths)

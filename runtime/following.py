@@ -41,6 +41,7 @@ class ModelFolder:
         self._folder, self._engine, self._precision = folder.absolute(), engine, precision
         self._lock = threading.Lock()
         self._last_tried: object = None
+        self.objection: str | None = None  # to what the folder holds, if that is not `current`
 
     def refresh(self) -> None:
         with self._lock:
@@ -52,7 +53,9 @@ class ModelFolder:
                 if stored.manifest.id != self.current.id:
                     self.current = LoadedModel.of(stored, self._engine, self._precision)
                     log.info("Now using the model %s (%s).", self.current.id, self.current.engine)
+                self.objection = None
             except (FewsightError, OSError) as error:
+                self.objection = str(error)
                 log.warning("Keeping the model %s. %s", self.current.id, error)
             self._last_tried = state
 

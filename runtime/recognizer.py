@@ -18,10 +18,11 @@ from ..toolkit.errors import UnreadableError
 from ..toolkit.parallel import ordered_map
 from .following import ModelFolder
 from .results import Box, Report, Result
+from .stream.files import answer_frame
 from .stream.frames import Frame
 from .stream.options import WatchOptions
 from .stream.sources import Source
-from .stream.watching import answer_frame, watch
+from .stream.watching import watch
 
 
 class Recognizer:
@@ -44,7 +45,7 @@ class Recognizer:
 
     @property
     def labels(self) -> tuple[str, ...]:
-        return tuple(entry.name for entry in self._folder.current.manifest.classes)
+        return tuple(self._folder.current.manifest.labels)
 
     @property
     def engine(self) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from .errors import FewsightError, UsageError
@@ -95,9 +95,10 @@ def naming_memory(options: str) -> Iterator[None]:
 
 
 @contextmanager
-def repeatable() -> Iterator[None]:
+def repeatable(device: torch.device) -> Iterator[None]:
     """Use only kernels that give the same result every time."""
     import torch
+    from torch.nn.attention import SDPBackend, sdpa_kernel
 
     was_enabled = torch.are_deterministic_algorithms_enabled()
     only_warned = torch.is_deterministic_algorithms_warn_only_enabled()
@@ -107,7 +108,9 @@ def repeatable() -> Iterator[None]:
     was_filling = torch.utils.deterministic.fill_uninitialized_memory  # type: ignore[attr-defined]
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     try:
-        yield
+        # With `warn_only`, a GPU's fused attention would stay unrepeatable.
+        with sdpa_kernel(SDPBackend.MATH) if device.type == "cuda" else nullcontext():
+            yield
     finally:
         torch.utils.deterministic.fill_uninitialized_memory = was_filling  # type: ignore[attr-defined]
         torch.use_deterministic_algorithms(was_enabled, warn_only=only_warned)

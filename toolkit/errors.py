@@ -2,7 +2,7 @@
 
 import os
 
-_FOR_TRAINING = ("torch", "torchvision", "timm", "onnxscript")
+NEEDED_TO_TRAIN = ("torch", "torchvision", "timm", "onnxscript")
 _FOR_SERVING = ("fastapi", "prometheus_client", "python_multipart", "starlette", "uvicorn")
 
 
@@ -26,7 +26,7 @@ def explained(error: Exception) -> str | None:
     """The message for a fault that the user can mend; None for a bug."""
     if isinstance(error, FewsightError):
         return str(error)
-    if isinstance(error, ModuleNotFoundError) and error.name in _FOR_TRAINING:
+    if isinstance(error, ModuleNotFoundError) and error.name in NEEDED_TO_TRAIN:
         return f"This needs {error.name}, which a slim install lacks. Do it in a full one."
     if isinstance(error, ModuleNotFoundError) and error.name in _FOR_SERVING:
         return "serve needs the web extra: pip install -r requirements/web.txt, or '.[web]'."

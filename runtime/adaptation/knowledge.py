@@ -33,10 +33,7 @@ class Knowledge:
 
     @classmethod
     def read(cls, model: StoredModel) -> Knowledge:
-        names, point = (
-            [entry.name for entry in model.manifest.classes],
-            model.manifest.operating_point,
-        )
+        names, point = model.manifest.labels, model.manifest.operating_point
         probes = model.arrays("probes")["embeddings"]
         return cls(names, model.head(), StoredExamples.read(model), probes, point.target)
 

@@ -74,14 +74,13 @@ def from_model(source: ExampleSource, options: AdaptOptions) -> Material:
     manifest, before = model.manifest, model.manifest.adaptation
     mode = options.mode or before.mode
     recipe = options.recipe or (None if mode == "instant" else before.recipe)
-    blocks = options.blocks or (before.tuned_blocks if mode == "full" else 0) or None
-    options = replace(options, mode=mode, recipe=recipe, blocks=blocks)
+    options = replace(options, mode=mode, recipe=recipe)
     if before.base_classes and options.base is None and mode != "instant":
         log.warning("The base set is not stored in a model. Give --base again to train against it.")
     graph = model.path("graph").read_bytes()
     if "original_weights" in manifest.files:
         graph = replace_weights(graph, model.arrays("original_weights"))
-    stored, names = StoredExamples.read(model), [entry.name for entry in manifest.classes]
+    stored, names = StoredExamples.read(model), manifest.labels
     return Material(
         encoder=ExportedEncoder(graph, manifest.encoder, manifest.preprocessing),
         start=model.starting_point(),

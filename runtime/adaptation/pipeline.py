@@ -81,11 +81,12 @@ def _learn(material: Material) -> tuple[Learnt, Adaptation]:
     if device is None:
         learnt = learn_instant(lesson)
     else:
-        with repeatable(), naming_memory("--batch or --blocks"):
+        with repeatable(device), naming_memory("--batch or --blocks"):
             if mode == "head":
                 learnt = learn_head(lesson, device, options.seed)
             else:
-                learnt = learn_full(lesson, device, options)
+                blocks = options.blocks or _earlier_blocks(material, describe_device(device))
+                learnt = learn_full(lesson, device, replace(options, blocks=blocks))
     return learnt, Adaptation(
         mode=mode,
         recipe=plan.recipe,
@@ -95,6 +96,12 @@ def _learn(material: Material) -> tuple[Learnt, Adaptation]:
         tuned_blocks=learnt.tuned_blocks,
         fewsight=version("fewsight"),
     )
+
+
+def _earlier_blocks(material: Material, device: str) -> int | None:
+    """Only on the same device: what suits a GPU takes hours on a CPU."""
+    before = material.earlier.adaptation if material.earlier else None
+    return (before.tuned_blocks or None) if before and before.device == device else None
 
 
 def _store(

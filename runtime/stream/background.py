@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...toolkit.arrays import Pixels
-from ...toolkit.model.preprocessing import shrink
+from ...toolkit.model.preprocessing import fitted
 from ..results import Box
 
 Image: TypeAlias = NDArray[Any]
@@ -35,9 +35,7 @@ _GAP = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 
 
 def thumbnail(pixels: Pixels) -> Pixels:
-    height, width = pixels.shape[:2]
-    scale = min(1.0, LONGEST_SIDE / max(height, width))
-    return shrink(pixels, max(1, round(width * scale)), max(1, round(height * scale)))
+    return fitted(pixels, LONGEST_SIDE)
 
 
 def changed_share(first: Pixels, second: Pixels) -> float:

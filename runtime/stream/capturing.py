@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -14,7 +15,7 @@ from ...toolkit.progress import log, track
 from ..results import SourceChange
 from .frames import Failure, within
 from .options import CaptureOptions, parse_roi
-from .picking import Picker
+from .picking import Pick, Picker
 from .sources import Clip, Live, parts_of
 from .tracking import Track
 from .watching import scene_of
@@ -29,13 +30,22 @@ def capture(
     if folder.exists() and not folder.is_dir():
         raise FewsightError(f"{folder} is a file. Give a folder, such as examples/apple.")
     picker = Picker(options.count)
-    for name, pixels in track(_pictures(source, options, stop), "Looking for examples"):
-        picker.offer(name, pixels)
+    try:
+        for name, pixels in track(_pictures(source, options, stop), "Looking for examples"):
+            picker.offer(name, pixels)
+    except FewsightError:
+        if chosen := picker.chosen():
+            log.info("Saved %d picture(s) from before the fault.", len(_saved(chosen, folder)))
+        raise
     if not (chosen := picker.chosen()):
         wanted = "no whole thing against the background" if options.objects else "no frame"
         raise FewsightError(f"There is {wanted} in that time. Check --start, --end and --roi.")
     if len(chosen) < options.count:
         log.info("Only %d of the pictures are sharp and differ from each other.", len(chosen))
+    return _saved(chosen, folder)
+
+
+def _saved(chosen: list[Pick], folder: Path) -> list[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     return [candidate.save(folder) for candidate in chosen]
 
@@ -64,7 +74,7 @@ def _pictures(
 def _moving_pictures(
     part: Clip | Live, options: CaptureOptions, stop: threading.Event
 ) -> Iterator[tuple[str, Pixels]]:
-    roi, end, stem = parse_roi(options.roi), options.end, "camera"
+    roi, end, stem = parse_roi(options.roi), options.end, time.strftime("camera-%Y%m%d-%H%M%S")
     if isinstance(part, Clip):
         stem = part.path.stem
     else:

@@ -10,11 +10,12 @@ import numpy as np
 from PIL import Image
 
 from ...toolkit.arrays import Floats, Pixels
-from ...toolkit.model.preprocessing import shrink
+from ...toolkit.model.preprocessing import fitted, shrink
 from .views import sharpness
 
 SAME_PICTURE = 2.0  # grey levels, root mean square, between two pictures at 32 x 32
 BLURRED = 0.5  # of the sharpness that a quarter of the candidates reach
+_LONGEST_SIDE = 1280  # A pool of 4K frames would take a gigabyte.
 _POOL = 4  # candidates kept for each picture wanted
 
 
@@ -41,7 +42,7 @@ class Picker:
     def offer(self, name: str, pixels: Pixels) -> None:
         """Of two that are alike, or the two most alike in a full pool, the sharper stays."""
         look = shrink(pixels, 32, 32).astype(np.float32).ravel()
-        pick, pool = Pick(pixels.copy(), name, look, sharpness(pixels)), self._pool
+        pick, pool = Pick(fitted(pixels, _LONGEST_SIDE), name, look, sharpness(pixels)), self._pool
         if pool and (distances := _distances(pool, pick)).min() < SAME_PICTURE:
             twin = int(distances.argmin())
             pool[twin] = max(pool[twin], pick, key=lambda p: p.sharpness)

@@ -53,9 +53,7 @@ def run(model: Path, sources: Sequence[str], options: RunOptions) -> bool:
     log.info("Engine: %s.", folder.current.engine)
     tally = Tally()
     with until_signalled() as stop, ExitStack() as stack:
-        outputs = Outputs(
-            options, [entry.name for entry in folder.current.manifest.classes], sources, stack, stop
-        )
+        outputs = Outputs(options, folder.current.manifest.labels, sources, stack, stop)
         steps = stack.enter_context(closing(watch(folder, sources, options.watching(), stop)))
         # On a terminal the rows themselves show progress.
         is_quiet = sys.stdout.isatty() or as_live(sources[-1])

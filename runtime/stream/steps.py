@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from ...toolkit.arrays import Pixels
-from ..results import Box, Report, Result
-from .frames import Frame
+from ..results import Box, Report, Result, SourceChange
+from .frames import Failure, Frame
 from .views import View
 
 
@@ -54,6 +54,12 @@ class Watcher(Protocol):
 
     def sights(self) -> Mapping[Hashable, View]:
         """Each thing in the last frame as the model would be shown it, under a key that lasts."""
+
+
+def step_of(item: Failure | SourceChange) -> Step:
+    if isinstance(item, SourceChange):
+        return Step(reports=[item])
+    return Step(reports=[Result(status="error", source=item.source, error=item.error)])
 
 
 def stamped(result: Result, frame: Frame, box: Box | None) -> Result:

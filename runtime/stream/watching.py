@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import groupby, takewhile
@@ -11,19 +11,20 @@ from itertools import groupby, takewhile
 from ...toolkit.arrays import Pixels
 from ...toolkit.data.pictures import read_picture
 from ...toolkit.errors import UnreadableError
-from ...toolkit.parallel import ordered_map, read_ahead
+from ...toolkit.parallel import read_ahead
 from ..following import ModelFolder, polling
 from ..loaded import LoadedModel
-from ..results import Box, Result, SourceChange
+from ..results import Box
 from .background import thumbnail
 from .every_frame import FrameWatcher
+from .files import answer_files
 from .fixture import FixtureWatcher
 from .frames import Failure, Frame, within
 from .objects import ObjectWatcher
 from .options import WatchOptions
 from .scene import Scene
 from .sources import Clip, Live, Source, parts_of, require_reachable_order
-from .steps import CurrentModel, Mark, Step, Watcher, stamped
+from .steps import CurrentModel, Step, Watcher, step_of
 
 PREVIEW_SECONDS = 3.0
 _PREVIEW_FRAMES = 15
@@ -43,25 +44,17 @@ def watch(
     with polling(folder.refresh):
         for is_alone, group in groupby(parts, lambda part: wants_things or isinstance(part, Live)):
             if not is_alone:
-                yield from _answer_files(model, group, options.roi, stop)
+                yield from answer_files(model, group, options.roi, stop)
                 continue
             for part in group:
                 if isinstance(part, Frame):
-                    yield _step_of(
+                    yield step_of(
                         Failure(part.source, "--events and --objects need a clip or a camera")
                     )
                 elif isinstance(part, Failure):
-                    yield _step_of(part)
+                    yield step_of(part)
                 else:
                     yield from follow(partial(watcher_for, model, part, options), part, stop)
-
-
-def answer_frame(model: LoadedModel, frame: Frame, roi: Box | None = None) -> Result:
-    try:
-        pixels = within(read_picture(frame.picture), roi)
-    except UnreadableError as error:
-        return Result(status="error", source=frame.source, error=str(error))
-    return stamped(model.recognise([pixels]), frame, roi)
 
 
 def scene_of(part: Clip | Live, roi: Box | None, is_filled: bool = False) -> Scene:
@@ -77,37 +70,6 @@ def scene_of(part: Clip | Live, roi: Box | None, is_filled: bool = False) -> Sce
     # What is put on a fixture stays, so there the first frame is likelier to be empty than most.
     alike = [small for small in preview if small.shape == preview[0].shape]
     return Scene(roi, alike[:1] if is_filled else alike, is_filled)
-
-
-def _answer_files(
-    model: Callable[[], LoadedModel],
-    parts: Iterable[Frame | Clip | Live | Failure],
-    roi: Box | None,
-    stop: threading.Event,
-) -> Iterator[Step]:
-    """Every picture and frame, decoded while earlier ones are recognised."""
-
-    def items() -> Iterator[Frame | Failure | SourceChange]:
-        for part in parts:
-            try:
-                for item in part.frames(stop) if isinstance(part, Clip | Live) else [part]:
-                    if isinstance(item, Frame) and item.index is not None:
-                        within(read_picture(item.picture), roi)  # One error for a clip is enough.
-                    yield item
-            except UnreadableError as error:
-                yield Failure(getattr(part, "name", None), str(error))
-
-    def answer(item: Frame | Failure | SourceChange) -> Step:
-        if not isinstance(item, Frame):
-            return _step_of(item)
-        result = answer_frame(model(), item, roi)
-        return (
-            Step(item, [result], [Mark(roi, result)])
-            if result.error is None
-            else Step(None, [result])
-        )
-
-    return ordered_map(answer, items(), model().engine.backend.workers)
 
 
 def watcher_for(model: CurrentModel, part: Clip | Live, options: WatchOptions) -> Watcher:
@@ -129,7 +91,7 @@ def follow(
         with closing(read_ahead(frames, _AHEAD) if isinstance(part, Clip) else frames) as items:
             for item in items:
                 if not isinstance(item, Frame):
-                    yield from (watcher.finish(), _step_of(item))
+                    yield from (watcher.finish(), step_of(item))
                     continue
                 try:
                     yield watcher.see(item)
@@ -139,14 +101,8 @@ def follow(
                     if not has_fitted:
                         raise
                     if not is_misfit:
-                        yield _step_of(Failure(part.name, str(error)))
+                        yield step_of(Failure(part.name, str(error)))
                     is_misfit = True
         yield watcher.finish()
     except UnreadableError as error:
-        yield _step_of(Failure(part.name, str(error)))
-
-
-def _step_of(item: Failure | SourceChange) -> Step:
-    if isinstance(item, SourceChange):
-        return Step(reports=[item])
-    return Step(reports=[Result(status="error", source=item.source, error=item.error)])
+        yield step_of(Failure(part.name, str(error)))

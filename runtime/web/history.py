@@ -11,7 +11,7 @@ from typing import Any
 
 from ...toolkit.arrays import Pixels
 from ...toolkit.data.pictures import read_picture
-from ...toolkit.model.preprocessing import shrink
+from ...toolkit.model.preprocessing import fitted
 from ..results import Report, Result
 from ..stream.background import changed_share, thumbnail
 from ..stream.frames import within
@@ -107,11 +107,3 @@ class History:
         stranger = _Stranger(picker.chosen(), nearest, thumbnail(views[0]))
         with self._lock:
             self._strangers = dict([*self._strangers.items(), (key, stranger)][-KEPT_UNKNOWNS:])
-
-
-def fitted(pixels: Pixels, side: int) -> Pixels:
-    """No longer than `side`, in its own proportions."""
-    height, width = pixels.shape[:2]
-    if (scale := side / max(height, width)) >= 1:
-        return pixels
-    return shrink(pixels, max(1, round(width * scale)), max(1, round(height * scale)))

@@ -15,6 +15,8 @@ from ...toolkit.errors import explained
 from ...toolkit.progress import listener
 from .schemas import JobKind, JobState
 
+_KILLED = -9  # Windows has no signal.SIGKILL.
+
 
 class Job:
     def __init__(self, kind: JobKind, work: Callable[[], object], then: Callable[[], None]) -> None:
@@ -55,7 +57,7 @@ class Job:
         elif self._is_cancelled:
             self.state = JobState(self.state.kind, "cancelled")
         else:
-            cause = "memory ran out" if code == -signal.SIGKILL else "see the server's output"
+            cause = "memory ran out" if code == _KILLED else "see the server's output"
             error = error or f"It ended early, with status {code}; perhaps {cause}."
             self.state = JobState(self.state.kind, "failed", error=error)
 

@@ -14,6 +14,8 @@ import cv2
 from ...toolkit.arrays import Pixels
 from ...toolkit.data.pictures import read_picture
 from ...toolkit.errors import UnreadableError
+from ...toolkit.model.preprocessing import fitted
+from ...toolkit.progress import log
 from ..results import Box, SourceChange
 from ..stream.frames import Frame, within
 from ..stream.options import WatchOptions
@@ -22,7 +24,7 @@ from ..stream.steps import CurrentModel, Step, Watcher
 from ..stream.views import View
 from ..stream.watching import watcher_for
 from .faults import NotNowError
-from .history import History, fitted
+from .history import History
 from .schemas import Camera, CameraState, InView, Thing
 from .takes import Takes
 
@@ -54,6 +56,8 @@ class Monitor:
             step, self._error = self._watcher[1].see(frame), None
             self.takes.feed(self)
         except UnreadableError as error:  # The picture must stay, so that the region can be mended.
+            if str(error) != self._error:
+                log.warning("Nothing is recognised in %s: %s.", self._part.name, error)
             step, self._error = Step(frame), str(error)
         return step
 

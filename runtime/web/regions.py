@@ -27,7 +27,9 @@ class SavedRegion:
             return None
 
     def write(self, roi: Box | None) -> None:
+        if text := ",".join(map(str, roi or ())):
+            log.info("To look at this region with run or capture, give them --roi %s.", text)
         try:
-            replace_cached(self._path, ",".join(map(str, roi or ())).encode())
+            replace_cached(self._path, text.encode())
         except OSError as error:
             log.warning("The region will not outlast this run; give --roi. %s", error)

@@ -13,7 +13,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from .history import fitted
+from ...toolkit.model.preprocessing import fitted
 from .metrics import Metrics
 from .monitor import Monitor, as_jpeg, number_of
 from .regions import SavedRegion
@@ -32,10 +32,10 @@ def stream_routes(
 
     @routes.get("/api/health")
     async def health(response: Response) -> Health:
-        """503 while the camera gives no picture."""
-        state, model = monitor.camera().state, teacher.model
-        response.status_code = 200 if state == "live" else 503
-        return Health(state, model.id if model else None)
+        """503 while the camera gives no picture, or one that the region does not fit."""
+        camera, model = monitor.camera(), teacher.model
+        response.status_code = 200 if camera.state == "live" and not camera.error else 503
+        return Health(camera.state, model.id if model else None)
 
     @routes.get("/metrics", response_class=Response)
     async def metrics() -> Response:
@@ -94,7 +94,9 @@ def stream_routes(
                     yield ": alive\n\n"
                 await asyncio.sleep(_POLL)
 
-        start = history.count if last_event_id is None else min(last_event_id, history.count)
+        start = history.count if last_event_id is None else last_event_id
+        if start > history.count:  # The id is from before a restart.
+            start = 0
         return StreamingResponse(following(start), media_type="text/event-stream")
 
     @routes.put("/api/region", status_code=204)

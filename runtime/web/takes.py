@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 import uuid
@@ -43,7 +44,7 @@ class Takes:
             running = [take for take in self._takes.values() if time.monotonic() < take.end]
             if not (sights := watcher.sights() if running else None):
                 return
-            largest = max(sights, key=lambda key: (sights[key].is_whole, sights[key].quality))
+            largest = max(sights, key=lambda key: math.prod(sights[key].box[2:]))
             for take in running:
                 take.thing = take.thing or [largest]
                 if view := sights.get(take.thing[0]):

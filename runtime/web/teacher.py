@@ -160,6 +160,9 @@ class Teacher:
                 raise NotNowError("Training is running. Wait for it, or cancel it.")
             yield
             self.refresh()
+            is_training = self._job and self._job.is_running
+            if self._folder and self._folder.objection and not is_training:
+                raise FewsightError(f"That is stored, but not in effect. {self._folder.objection}")
 
     def _create(self, name: str, pictures: Sequence[Path]) -> None:
         work = partial(adapt, {name: pictures}, self._path, self._options.first_lesson())

@@ -194,3 +194,12 @@ def test_removing_an_example_undoes_adding_it(own_model):
     assert StoredModel.open(own_model).head().prototypes == pytest.approx(
         before.prototypes, abs=1e-3
     )
+
+
+def test_a_last_example_is_not_calibrated_on_views_of_a_removed_class(transformer, tmp_path):
+    adapt(swatches(["red"]), tmp_path / "model", AdaptOptions(encoder=transformer))
+    editing.add_examples(tmp_path / "model", "blue", [swatch("blue", 0)])
+
+    editing.remove_class(tmp_path / "model", "red")
+
+    assert [label(tmp_path / "model", colour) for colour in ("blue", "red")] == ["blue", None]

@@ -77,7 +77,7 @@ def measure(model: Place, data: Path, options: EpisodeOptions) -> dict[str, list
     sources = [split and split.fingerprint for split in vars(classes).values()]
     key = [version("fewsight"), checkpoint.identity, sources, repr(asdict(options)), team.size]
     task_log = TaskLog([*key, team.rank])
-    with repeatable(), naming_memory("--ways or --shots"):
+    with repeatable(team.device), naming_memory("--ways or --shots"):
         runner = Runner(checkpoint.encoder, team, options.mixed_precision)
         mine = _Examination(checkpoint, classes, runner, options).outcomes(task_log)
     everyone = sorted((o for part in team.gather(mine) for o in part), key=lambda o: o.number)
@@ -92,6 +92,11 @@ def choose_classes(dataset: Dataset, checkpoint: Checkpoint, options: EpisodeOpt
         unknown = _unseen(open_dataset(options.unknown_data), checkpoint, options).without(
             known.names
         )
+        if not unknown.names:
+            raise FewsightError(
+                f"Every class of {options.unknown_data} is named like a known one, so none is "
+                "unknown. Give other classes, or rename their folders."
+            )
     if "ofl" not in options.methods:
         return Classes(known, unknown, None)
     source = dataset if options.base is None else open_dataset(options.base)
@@ -119,6 +124,8 @@ def _unseen(dataset: Dataset, checkpoint: Checkpoint, options: EpisodeOptions) -
         log.warning(
             "%d class(es) of %s are left out: the model was trained on them.", seen, dataset.root
         )
+        if not dataset.is_divided:
+            log.warning("If the others chose its checkpoint, these figures are too good.")
     return unseen
 
 

@@ -130,6 +130,10 @@ class Manifest(BaseManifest):
         return self
 
     @property
+    def labels(self) -> list[str]:
+        return [entry.name for entry in self.classes]
+
+    @property
     def id(self) -> str:
         """A short name for all that the answers depend on."""
         parts = [

@@ -51,3 +51,10 @@ def shrink(picture: Pixels, width: int, height: int) -> Pixels:
         even = resized[: 2 * rows, : 2 * columns]
         resized = cast(Pixels, cv2.resize(even, (columns, rows), interpolation=cv2.INTER_AREA))
     return cast(Pixels, cv2.resize(resized, (width, height), interpolation=cv2.INTER_LINEAR))
+
+
+def fitted(picture: Pixels, side: int) -> Pixels:
+    """A copy no longer than `side`, in the picture's own proportions."""
+    height, width = picture.shape[:2]
+    scale = min(1.0, side / max(height, width))
+    return shrink(picture, max(1, round(width * scale)), max(1, round(height * scale)))

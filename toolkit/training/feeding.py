@@ -18,7 +18,7 @@ from ..progress import track
 from .team import Team
 
 _PIXELS_A_BATCH = 2**16
-_GPU_BATCH_GAIN = 64
+_GPU_BATCH_GAIN = 16  # No option lowers it, so it must fit a small card.
 _UPLOAD = 4096  # pictures at a time
 
 

@@ -98,7 +98,9 @@ class _Stage:
         assert options.ways
         assert options.episodes
         usable = sum(len(members) > options.shots for members in self.base.members())
-        ways = max(2, min(options.ways, usable // 2))
+        ways = max(2, min(options.ways, usable // (1 + options.open_set)))
+        if ways < options.ways:
+            log.info("With %d classes to train on, an episode has %d ways.", usable, ways)
         sampler = EpisodeSampler(
             self.base, ways, ways * options.open_set, options.shots, options.queries
         )

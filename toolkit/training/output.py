@@ -64,7 +64,10 @@ def train_into(
             log.info("%s already holds the result of these settings.", folder)
             return TrainingReport(path=folder, **earlier.training.validation)
         team.from_leader(journal.require_same_settings)
-        with repeatable(), naming_memory("--batch" if "batch" in settings else "--queries"):
+        with (
+            repeatable(team.device),
+            naming_memory("--batch" if "batch" in settings else "--queries"),
+        ):
             trained = work(journal)
         if writer:
             _store(writer, trained, settings, team)

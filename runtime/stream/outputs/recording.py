@@ -5,7 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 from ....toolkit.data.pictures import read_picture
-from ....toolkit.errors import FewsightError, UsageError
+from ....toolkit.errors import UsageError
+from ....toolkit.files import require_file_target
 from ..annotation import annotate
 from ..steps import Step
 from ..video import VideoWriter
@@ -21,8 +22,7 @@ class Recording:
     def __init__(self, path: Path, caption: str = "") -> None:
         if path.suffix.lower() not in SUFFIXES:
             raise UsageError(f"--save writes {', '.join(SUFFIXES)}, not {path.name}.")
-        if path.is_dir() or not path.parent.is_dir():
-            raise FewsightError(f"Cannot write {path}: give a file's name in a folder that exists.")
+        require_file_target(path)
         self._writer, self._caption = VideoWriter(path), caption
         self._start = self._next = 0.0
 

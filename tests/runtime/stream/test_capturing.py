@@ -60,3 +60,21 @@ def test_a_live_source_ends_on_time_and_a_dead_one_at_once(captured):
 
     with pytest.raises(FewsightError, match="refused"):
         captured(address)
+
+
+def test_a_camera_is_a_new_clip_each_time(captured):
+    with mjpeg_camera(free_port(), table) as address:
+        first, second = (captured(address, end=1.1)[0] for _ in range(2))
+
+    assert first.stem.partition("-frame")[0] != second.stem.partition("-frame")[0]
+
+
+def test_pictures_from_before_a_fault_are_saved(captured, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    cv2.imwrite(str(folder / "a.png"), cv2.resize(table(("red", 10, 40)), (2560, 1440)))
+    (folder / "b.png").write_text("no picture")
+
+    with pytest.raises(FewsightError, match=r"b\.png"):
+        captured(folder)
+
+    assert read_picture(tmp_path / "out" / "a.png").shape == (720, 1280, 3)

@@ -140,6 +140,7 @@ def test_followers_get_each_event_and_can_catch_up(client):
 
     assert {first[1]["label"], second[1]["label"]} == {"red", None}
     assert follow(1, {"Last-Event-ID": first[0]}) == [second]
+    assert follow(1, {"Last-Event-ID": "1000000"})[0][0] == "1"  # as after a restart
 
 
 def test_the_view_holds_the_thing_and_its_box(client):
@@ -199,6 +200,14 @@ def test_viewers_that_stop_reading_hold_up_nobody(own_model):
 
         assert len(numbers) > 10
         assert numbers == sorted(set(numbers))
+
+
+def test_a_region_that_does_not_fit_is_unhealthy_until_mended(own_model, belt):
+    with serving(own_model, belt, "--roi=0,0,5000,5000") as client:
+        wait_until(lambda: status_of(client)["camera"]["state"] == "live")
+        assert client.get("/api/health").status_code == 503
+        client.put("/api/region", json={"roi": None}).raise_for_status()
+        wait_until(lambda: client.get("/api/health").status_code == 200)
 
 
 def test_the_region_outlasts_a_restart_and_a_lost_camera_shows(own_model):

@@ -77,6 +77,13 @@ def test_an_interrupted_evaluation_resumes(scores, monkeypatch):
     assert solved == [0, 1, 2, 2, 3]
 
 
+def test_unknown_data_with_only_known_names_is_refused(stage_one, tmp_path):
+    folder = save_classes(tmp_path / "data", {f"c{n}": patterned(n, 1) for n in (20, 21)})
+
+    with pytest.raises(FewsightError, match="named like a known one"):
+        protocol.measure(stage_one, folder, replace(FROZEN, unknown_data=folder))
+
+
 def test_known_unknown_and_base_classes_never_overlap(stage_one, tmp_path):
     def folder(name, numbers):
         return save_classes(tmp_path / name, {f"c{n:02}": patterned(n, 1) for n in numbers})
