@@ -32,7 +32,7 @@ from fewsight.runtime.stream.video import VideoWriter, read_video
 from fewsight.toolkit.arrays import Pixels
 
 EXPECTED = ["apple", "broccoli", "unknown", "unknown"]
-EMPTY_BELT = slice(50, 52)  # frames between the broccoli and the cauliflower
+EMPTY_BELT = 53  # the one frame between the broccoli and the cauliflower
 RATE = 10
 
 
@@ -61,18 +61,11 @@ def save(path: Path, frames: Iterable[Pixels], rate: float) -> Path:
 
 
 def with_empty_belt(frames: list[Pixels], count: int) -> list[Pixels]:
-    """Real frames of the empty belt, with fresh sensor noise, in the clip's own pause."""
+    """The real frame of the empty belt, with fresh sensor noise, in the clip's own pause."""
     random, empty = np.random.default_rng(0), frames[EMPTY_BELT]
-    noise = (random.normal(0, 2, (*empty[0].shape[:2], 1)) for _ in range(64))
-    noisy = [
-        (empty[n % len(empty)] + grain).clip(0, 255).astype(np.uint8)
-        for n, grain in enumerate(noise)
-    ]
-    return (
-        frames[: EMPTY_BELT.stop]
-        + [noisy[n % 64] for n in range(count)]
-        + frames[EMPTY_BELT.stop :]
-    )
+    noise = (random.normal(0, 2, (*empty.shape[:2], 1)) for _ in range(64))
+    noisy = [(empty + grain).clip(0, 255).astype(np.uint8) for grain in noise]
+    return frames[:EMPTY_BELT] + [noisy[n % 64] for n in range(count)] + frames[EMPTY_BELT:]
 
 
 def timed_run(model: Path, clip: Path, *options: str) -> tuple[float, float, list[str]]:
@@ -140,7 +133,7 @@ def live_rows(model: Path, source: str) -> Iterator[dict[str, Any]]:
 
 
 def memory(model: Path, frames: list[Pixels], _rounds: int) -> None:
-    once, laps = with_empty_belt(frames + frames[EMPTY_BELT] * 5, 889), 50
+    once, laps = with_empty_belt(frames + [frames[EMPTY_BELT]] * 10, 889), 50
     clip = save(model.with_name("long.mp4"), once * laps, RATE)
     command: Command = [FEWSIGHT, "run", model, clip, "--objects", "--json"]
     sizes, answers = {}, []
