@@ -6,10 +6,10 @@ from collections import defaultdict
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 
-from ..toolkit.arrays import Arrays, Floats
-from .simplify import rebuilt
+from ..toolkit.arrays import Floats
+from .simplify import rebuilt, weights_of
 
 CONTRIB = "com.microsoft"
 _REARRANGING = {"Reshape", "Transpose", "Slice", "Squeeze", "Split", "Gather", "Mul"}
@@ -20,7 +20,7 @@ class Graph:
 
     def __init__(self, model: onnx.ModelProto) -> None:
         self._model, self.nodes = model, list(model.graph.node)
-        self.weights: Arrays = {t.name: numpy_helper.to_array(t) for t in model.graph.initializer}
+        self.weights = weights_of(model)
         self.maker: dict[str, onnx.NodeProto] = {
             name: node for node in self.nodes for name in node.output
         }

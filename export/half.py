@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 
-from .simplify import rebuilt, simplified
+from .simplify import rebuilt, simplified, weights_of
 
 _PRODUCTS = {"Conv", "MatMul", "Gemm"}
 # These keep the precision that reaches them. All else is FP32: the pictures' scaling, norms and
@@ -23,7 +23,7 @@ def to_half(graph: bytes) -> bytes:
     """Its input and output keep their types."""
     model = simplified(graph)
     typed = onnx.shape_inference.infer_shapes(model).graph
-    weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    weights = weights_of(model)
     values = (*typed.value_info, *typed.input, *typed.output)
     floats = {v.name for v in values if v.type.tensor_type.elem_type == TensorProto.FLOAT}
     floats |= {name for name, array in weights.items() if array.dtype == np.float32}

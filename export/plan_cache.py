@@ -16,8 +16,7 @@ from .backends.tensorrt_plan import TensorRtBackend
 from .parity import FP32_TOLERANCE, HALF_TOLERANCE, relative_error
 from .plan_builder import LARGEST_BATCH, PlanBuilder
 from .subject import Subject
-from .suppliers import Ladder, gpu_ladders
-from .variants import FP16, FP32, SYMMETRIC
+from .variants import FP16, FP32, SYMMETRIC, Ladder, gpu_ladders
 
 # INT8's ranges move with the weights, so its plans are always built.
 _REFIT_TOLERANCE = {FP32: FP32_TOLERANCE, FP16: HALF_TOLERANCE}

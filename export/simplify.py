@@ -16,10 +16,14 @@ from onnx import helper, numpy_helper
 from ..toolkit.arrays import Arrays
 
 
+def weights_of(model: onnx.ModelProto) -> Arrays:
+    return {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+
+
 def simplified(graph: bytes) -> onnx.ModelProto:
     """With transposed weights stored as such, and batch normalisation in its convolution."""
     model = onnx.load_from_string(graph)
-    weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    weights = weights_of(model)
     uses = Counter(name for node in model.graph.node for name in node.input)
     producers: dict[str, onnx.NodeProto] = {}
     kept = []

@@ -44,11 +44,12 @@ def write_standalone(folder: Path, output: Path, options: ExportOptions) -> Expo
     tensorrt = TensorRt(subject) if is_plan else None
     variant = _variant(subject, options, is_plan)
     metadata = _metadata(subject, variant, options)
+    from_torch = _torch_embeddings(subject)  # A slim install must fail before a long build.
     data = _graph(subject, variant, options, metadata)
     if tensorrt:
         data = tensorrt.builder.build(data, refittable=False)
     runner = tensorrt.execute(data) if tensorrt else CpuBackend(data, literally=True)
-    errors = _check(subject, runner.outputs(subject.pixels), variant)
+    errors = _check(subject, from_torch, runner.outputs(subject.pixels), variant)
     if tensorrt:  # A plan has no room for it, and a prefix would make it unreadable to other tools.
         write_output(output.with_name(output.name + ".json"), json.dumps(metadata).encode())
     write_output(output, data)
@@ -103,7 +104,7 @@ def _metadata(subject: Subject, variant: str, options: ExportOptions) -> dict[st
     }
     if options.with_head and isinstance(manifest, Manifest):
         described["model"] = manifest.id
-        described["labels"] = [entry.name for entry in manifest.classes]
+        described["labels"] = manifest.labels
         described["class_ids"] = [entry.id for entry in manifest.classes]
     return described
 
@@ -120,9 +121,11 @@ def _graph(
     return bytes(model.SerializeToString())
 
 
-def _check(subject: Subject, outputs: Arrays, variant: str) -> tuple[float, float]:
+def _check(
+    subject: Subject, from_torch: Floats, outputs: Arrays, variant: str
+) -> tuple[float, float]:
     """The errors of the embeddings and of the unknown scores."""
-    from_torch, embeddings = _torch_embeddings(subject), outputs[OUTPUT]
+    embeddings = outputs[OUTPUT]
     found = replace(subject, reference=from_torch).judge(embeddings)
     if variant == variants.FP32:
         require_parity(from_torch, embeddings)

@@ -17,10 +17,9 @@ from .backends import gpu
 from .backends.backend import Backend
 from .backends.onnx_runtime import CpuBackend, CudaBackend, require_cuda_provider
 from .backends.open_vino import OpenVinoBackend, openvino_library
+from .plan_cache import TensorRt
 from .subject import Subject
-from .variants import FP16, FP32
-
-Ladder = tuple[str, ...]  # variants, of which the first that agrees with FP32 is taken
+from .variants import FP16, FP32, Ladder, gpu_ladders
 
 
 class Supplier(Protocol):
@@ -111,9 +110,13 @@ class Torch:
         return gpu_ladders(precision) if self._gpu else [(FP32,)] * (precision in ("auto", FP32))
 
     def load(self, variant: str) -> Backend:
+        import torch
+
         from ..toolkit.devices import choose_device
         from .backends.torch_graph import TorchBackend
 
+        if self._gpu and not torch.cuda.is_available():
+            raise UnavailableError("This Torch cannot use the GPU. Use --engine cpu.")
         device = choose_device("cuda" if self._gpu else "cpu")
         try:
             return TorchBackend(self._subject.encoder(), device, half=variant == FP16)
@@ -135,19 +138,11 @@ def _cpu_ladders(precision: str, int8: Ladder) -> list[Ladder]:
     return {"auto": [exact, int8], FP32: [exact], "int8": [int8]}.get(precision, [])
 
 
-def gpu_ladders(precision: str) -> list[Ladder]:
-    ladders: dict[str, list[Ladder]] = {"auto": [(FP16, FP32)], FP16: [(FP16,)], FP32: [(FP32,)]}
-    return ladders.get(precision, [])
-
-
 def supplier_of(engine: str, subject: Subject) -> Supplier:
-    if engine == "tensorrt":
-        from .plan_cache import TensorRt
-
-        return TensorRt(subject)
     kinds: dict[str, Callable[[Subject], Supplier]] = {
         "cpu": Cpu,
         "openvino": OpenVino,
+        "tensorrt": TensorRt,
         "cuda": Cuda,
         "torch": Torch,
     }

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from ..toolkit.arrays import Floats, Pixels
 from .backends.onnx_runtime import CpuBackend
-from .simplify import rebuilt, simplified
+from .simplify import rebuilt, simplified, weights_of
 
 _KEPT_SHARE = 0.9999  # of a tensor's values; one outlier should not coarsen all the others
 
@@ -16,7 +16,7 @@ _KEPT_SHARE = 0.9999  # of a tensor's values; one outlier should not coarsen all
 def quantize_symmetrically(graph: bytes, pictures: Pixels) -> bytes:
     """As TensorRT parses it: zero points of 0, and FP32 biases. `pictures` give the ranges."""
     model = simplified(graph)
-    weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    weights = weights_of(model)
     products = [
         node
         for node in model.graph.node
@@ -70,7 +70,7 @@ def _ranges(model: onnx.ModelProto, names: set[str], pictures: Pixels) -> dict[s
 def quantize_weights(graph: bytes) -> bytes:
     """Only the matrices, in the form from which OpenVINO quantises the inputs as they come."""
     model = simplified(graph)
-    weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    weights = weights_of(model)
     nodes = []
     for node in model.graph.node:
         if node.op_type == "MatMul" and np.ndim(weights.get(node.input[1], 0)) == 2:

@@ -25,9 +25,12 @@ DYNAMIC, BLOCKWISE = "int8 (dynamic)", "int8 (blockwise)"
 STATICS: dict[str, Weights] = {STATIC: "signed", STATIC_7BIT: "7-bit", STATIC_UNSIGNED: "unsigned"}
 CALIBRATED = (SYMMETRIC, *STATICS)
 
+Ladder = tuple[str, ...]  # variants, of which the first that agrees with FP32 is taken
 
-def precision_of(variant: str) -> str:
-    return variant.partition(" ")[0]
+
+def gpu_ladders(precision: str) -> list[Ladder]:
+    ladders: dict[str, list[Ladder]] = {"auto": [(FP16, FP32)], FP16: [(FP16,)], FP32: [(FP32,)]}
+    return ladders.get(precision, [])
 
 
 def is_convolutional(subject: Subject) -> bool:

@@ -11,8 +11,8 @@ from ..export.backends import gpu
 from ..export.backends.backend import Backend
 from ..export.parity import FP32_TOLERANCE, relative_error
 from ..export.subject import Subject
-from ..export.suppliers import Ladder, Supplier, supplier_of
-from ..export.variants import FP32, REVISION, precision_of
+from ..export.suppliers import Supplier, supplier_of
+from ..export.variants import FP32, REVISION, Ladder
 from ..toolkit.arrays import Pixels
 from ..toolkit.choices import EngineName, Precision, require_choice
 from ..toolkit.errors import FewsightError, UnavailableError, UsageError
@@ -32,10 +32,6 @@ class Engine:
     backend: Backend
     file: Path
     variant: str
-
-    @property
-    def precision(self) -> str:
-        return precision_of(self.variant)
 
     def __str__(self) -> str:
         return f"{self.backend.name}, {self.variant}"

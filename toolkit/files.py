@@ -74,12 +74,7 @@ def cached(path: Path, build: Callable[[], bytes]) -> Path:
 
 def write_output(path: Path, data: bytes) -> None:
     """A file of the user's. Its lock is in the cache, so that nothing is left beside it."""
-    from filelock import FileLock
-
-    lock = cache_path("locks", os.fspath(path.resolve()), ".lock")
-    lock.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(lock):
-        write_atomically(path, data)
+    _write_locked(path, data, cache_path("locks", os.fspath(path.resolve()), ".lock"))
 
 
 def require_file_target(path: Path) -> None:
@@ -89,8 +84,12 @@ def require_file_target(path: Path) -> None:
 
 def replace_cached(path: Path, data: bytes) -> None:
     """For the few entries that change; of several processes, the last one wins."""
+    _write_locked(path, data, path.with_name(path.name + ".lock"))
+
+
+def _write_locked(path: Path, data: bytes, lock: Path) -> None:
     from filelock import FileLock
 
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_name(path.name + ".lock")):
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(lock):
         write_atomically(path, data)

@@ -83,9 +83,12 @@ class TrainOptions(RunOptions):
     episodes: Annotated[
         int | None, Help("Over all processes.  [default: 20000; 2000 for a projection]", _COUNT)
     ] = None
-    encoder_rate: Annotated[float | None, Help("[default: Table 7's, 2e-4]", _RATE)] = None
+    encoder_rate: Annotated[
+        float | None, Help("[default: Table 7's, 2e-4; 1e-5 under a projection]", _RATE)
+    ] = None
     head_rate: Annotated[
-        float | None, Help("For all but the encoder.  [default: 2e-3; Table 7 has 2e-5]", _RATE)
+        float | None,
+        Help("For all but the encoder.  [default: 2e-3; 1e-4 with a projection]", _RATE),
     ] = None
     temperature: Annotated[
         float | None, Help("Divides distances.  [default: that of the encoder]", (1e-6, 1e6))

@@ -28,14 +28,14 @@ def time_int8(monkeypatch, speed_up):
 def test_auto_takes_int8_only_if_it_is_faster(model, monkeypatch, speed_up, expected):
     time_int8(monkeypatch, speed_up)
 
-    assert opened(model).precision == expected
+    assert opened(model).variant.startswith(expected)
 
 
 def test_int8_that_disagrees_is_left_by_auto_and_refused_by_name(model, monkeypatch):
     time_int8(monkeypatch, 2.0)
     monkeypatch.setattr(parity, "SCORE_TOLERANCE", 1e-4)
 
-    assert opened(model).precision == "fp32"
+    assert opened(model).variant == "fp32"
     with pytest.raises(FewsightError, match="in int8"):
         opened(model, "int8")
 
@@ -51,7 +51,7 @@ def test_a_damaged_cache_is_rebuilt(model):
 def test_a_cache_that_cannot_be_written_means_fp32(model, tmp_path, caplog):
     (tmp_path / "cache").touch()
 
-    assert opened(model).precision == "fp32"
+    assert opened(model).variant == "fp32"
     assert "FEWSIGHT_CACHE" in caplog.text
 
 

@@ -119,6 +119,14 @@ def test_a_cuda_provider_that_does_not_start_is_no_cpu_in_disguise(model, monkey
         Recognizer.load(model, engine="cuda")
 
 
+def test_a_torch_without_cuda_beside_a_gpu_is_named(model, monkeypatch):
+    monkeypatch.setattr(gpu, "gpu_name", lambda: "Claimed")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+
+    with pytest.raises(FewsightError, match="Use --engine cpu"):
+        Recognizer.load(model, engine="torch")
+
+
 def test_the_torch_engine_agrees(model):
     assert_answers_as_cpu(Recognizer.load(model, engine="torch", precision="fp32"), model)
 

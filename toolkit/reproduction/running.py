@@ -79,6 +79,7 @@ class _Study:
             chosen,
             row.other,
             self._tested[: 1 + any(row.other)],
+            plots.has_matplotlib(),  # Only then do outcomes hold what the figures need.
         ]
         path = self._folder / "results" / f"{digest(repr(key).encode())[:16]}.json"
         if kept := self.team.from_leader(lambda: path.exists() and path.read_bytes()):
