@@ -22,11 +22,15 @@ def choose_emphasis(centre: Centre | None, embeddings: Floats, labels: Integers)
     counts = np.bincount(labels)
     if centre is None or len(counts) < 2 or counts.max() < 2:
         return None
-    half = embeddings.shape[1] // 2
-    choices = np.array([(1, w / centre.weight) for w in WEIGHTS], np.float32).repeat(half, axis=1)
+    choices = np.stack([gains_for(centre, weight, embeddings.shape[1]) for weight in WEIGHTS])
     found = np.array([_separation(unit(embeddings * gains), labels) for gains in choices])
     gains: Floats = choices[found >= found.max() - TOLERANCE * abs(found.max())][-1]
     return gains
+
+
+def gains_for(centre: Centre, weight: float, dimension: int) -> Floats:
+    """What makes the centre half `weight` times as long as the class token."""
+    return np.array([1, weight / centre.weight], np.float32).repeat(dimension // 2)
 
 
 def _separation(points: Floats, labels: Integers) -> float:

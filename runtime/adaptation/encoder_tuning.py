@@ -139,10 +139,8 @@ class EncoderTuner:
         """Of every example, unaltered, with the weights as they are now."""
         return self._embed_plainly(self._examples)
 
-    def plan(self) -> Plan:
-        """The plan, with its base set embedded by the weights as they are now."""
-        base = None if self._base is None else self._embed_plainly(self._base)
-        return replace(self._plan, base=base)
+    def base_embeddings(self) -> Floats | None:
+        return None if self._base is None else self._embed_plainly(self._base)
 
     def weights(self) -> Arrays:
         """The tuned weights, by their names in the graph."""

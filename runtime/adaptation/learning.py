@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     import torch
 
 TUNED_FOLDS = 3
+# The centre half comes from before the last blocks, so tuning moves the class token. With the
+# centre's help that would have little to learn, and beside a longer centre it would hardly count.
+CENTRE_WHILE_TUNING, CENTRE_AFTER_TUNING = 0.0, 1.0
 
 
 @dataclass(frozen=True)
@@ -68,15 +71,19 @@ def learn_full(lesson: Lesson, device: torch.device, options: AdaptOptions) -> L
     original = read_weights(encoder.graph)
     network = encoder_from_graph(encoder.graph, encoder.spec, encoder.preprocessing)
     blocks = _choose_blocks(options.blocks, network.block_count, device)
+    centre, is_paper = encoder.spec.centre, lesson.plan.recipe == "paper"
+    plan = lesson.plan if is_paper else lesson.plan.with_centre_at_most(centre, CENTRE_WHILE_TUNING)
+    afterwards = lesson.plan.with_centre_at_most(centre, CENTRE_AFTER_TUNING)
     tuner = EncoderTuner(
-        lesson.plan, network, lesson.pixels, lesson.base_pixels, blocks, device, seed, options.batch
+        plan, network, lesson.pixels, lesson.base_pixels, blocks, device, seed, options.batch
     )
 
     def fit(members: Integers, member_labels: Integers) -> tuple[Head, Floats]:
         head = tuner.tune(lesson.embeddings[members], members, member_labels)
         tuned = tuner.embeddings()
-        if lesson.plan.recipe != "paper":  # The whitening belongs to the features as they are now.
-            head = fit_head(tuner.plan(), tuned[members], member_labels, device, seed)
+        if not is_paper:  # The whitening belongs to the features as they are now.
+            now = replace(afterwards, base=tuner.base_embeddings())
+            head = fit_head(now, tuned[members], member_labels, device, seed)
         return head, tuned
 
     held_out = cross_fit(fit, labels, TUNED_FOLDS, is_costly=True)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from ...toolkit.arrays import Floats, Integers
 from ...toolkit.choices import RecipeName
 from ...toolkit.model.head import Head
 from ...toolkit.model.manifest import Centre
 from ...toolkit.model.starting_point import StartingPoint
-from .emphasis import choose_emphasis
+from .emphasis import choose_emphasis, gains_for
 from .instant import fit_instant
 
 
@@ -25,6 +27,12 @@ class Plan:
         if self.start:
             return self
         return replace(self, emphasis=choose_emphasis(centre, embeddings, labels))
+
+    def with_centre_at_most(self, centre: Centre | None, weight: float) -> Plan:
+        if centre is None or self.emphasis is None:
+            return self
+        most = gains_for(centre, weight, len(self.emphasis))
+        return replace(self, emphasis=np.minimum(self.emphasis, most))
 
     def first_head(self, embeddings: Floats, labels: Integers) -> Head:
         if self.start:

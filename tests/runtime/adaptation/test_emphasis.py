@@ -34,6 +34,13 @@ def test_the_head_carries_the_emphasis():
     assert found.classes == pytest.approx(expected.classes, abs=1e-3)
 
 
+@pytest.mark.parametrize(("most", "weight"), [(0, 0), (1, 1), (5, 3)])
+def test_a_limit_lowers_the_centre_and_never_raises_it(most, weight):
+    plan = Plan().emphasised(CENTRE, embeddings(1), LABELS).with_centre_at_most(CENTRE, most)
+
+    assert plan.emphasis.tolist() == pytest.approx([1] * 24 + [weight / CENTRE.weight] * 24)
+
+
 @pytest.mark.parametrize("labels", [np.arange(30), np.zeros(30, int)])
 def test_one_example_a_class_or_one_class_cannot_tell(labels):
     assert choose_emphasis(CENTRE, embeddings(1), labels) is None
