@@ -25,7 +25,7 @@ _KNOWN, _UNKNOWN = "#1b7f3b", "#b45309"
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1f2937; max-width: 62rem; margin: 2rem auto;
   padding: 0 1rem }
-.row { display: flex; flex-wrap: wrap; gap: 1rem 2.5rem } .row > div > b { font-size: 1.8rem }
+.row { display: flex; flex-wrap: wrap; gap: 1rem 2.5rem } .tile b { font-size: 1.8rem }
 figure { margin: 0; max-width: 100% } svg { width: 28rem; max-width: 100%; font-size: 13px }
 .mistake { width: 13.5rem; font-size: 13px; overflow-wrap: anywhere }
 .mistake img { width: 49%; border-radius: 4px }
@@ -52,7 +52,9 @@ def page(
         f"of {found.known_pictures} knowns kept": found.known_kept,
         f"of {found.unknown_pictures} unknowns rejected": found.unknown_rejected,
     }
-    tiles = "".join(f"<div><b>{percent(v, 1)}</b><br>{name}</div>" for name, v in figures.items())
+    tiles = "".join(
+        f'<div class="tile"><b>{percent(v, 1)}</b><br>{name}</div>' for name, v in figures.items()
+    )
     charts = _histograms(known, unknown) if judged else ""
     charts += _trade_off(known, unknown) if len(known) and len(unknown) else ""
     return (
