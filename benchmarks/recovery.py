@@ -21,8 +21,9 @@ import typer
 from fewsight.runtime.stream.outputs.mqtt import MqttOutput
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-servers, cameras, command = (
-    importlib.import_module(f"support.{name}") for name in ("servers", "cameras", "command")
+servers, cameras, command, waiting = (
+    importlib.import_module(f"support.{name}")
+    for name in ("servers", "cameras", "command", "waiting")
 )
 
 OUTAGES = (0.5, 4.0, 9.0)  # seconds; the longest lets the back-off reach its limit
@@ -59,7 +60,7 @@ def kill_children(pid: int) -> None:
 
 def seconds_until(condition: Callable[[], bool]) -> float:
     start = time.perf_counter()
-    servers.wait_until(condition)
+    waiting.wait_until(condition)
     return time.perf_counter() - start
 
 

@@ -10,6 +10,8 @@ import threading
 from contextlib import contextmanager
 from pathlib import Path
 
+from support.waiting import HANG_SECONDS
+
 FEWSIGHT = Path(sys.executable).with_name("fewsight")
 
 
@@ -36,7 +38,9 @@ def torchrun(*arguments):
     launcher += ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else None
     command = [*launcher, FEWSIGHT, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=300)
+    done = subprocess.run(
+        command, capture_output=True, text=True, env=environment, timeout=HANG_SECONDS
+    )
     assert done.returncode == 0, done.stderr
     return done
 

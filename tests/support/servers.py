@@ -3,22 +3,13 @@
 import shutil
 import socket
 import subprocess
-import time
 
 from support.needs import lacking
+from support.waiting import wait_until
 
 
 def program(name):
     return shutil.which(name) or lacking(f"{name} is not installed")
-
-
-def wait_until(condition, seconds=60):
-    """The limit only keeps a broken test from hanging; `benchmarks/` measures how long it takes."""
-    end = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < end, "it never happened"
-        time.sleep(0.02)
-    return found
 
 
 class Server:

@@ -10,7 +10,8 @@ import httpx
 from PIL import Image
 
 from support.command import FEWSIGHT
-from support.servers import program, wait_until
+from support.servers import program
+from support.waiting import HANG_SECONDS, wait_until
 
 
 @contextmanager
@@ -27,11 +28,11 @@ def serving(*arguments):
             found = re.search(r"Open (http://.*:(\d+)/.*)", "".join(notices))
             assert found, notices
             base = f"http://127.0.0.1:{found[2]}"
-            with httpx.Client(base_url=base, timeout=300, trust_env=False) as client:
+            with httpx.Client(base_url=base, timeout=HANG_SECONDS, trust_env=False) as client:
                 client.address, client.process = found[1], process
                 yield client
             process.terminate()
-            assert process.wait(60) == 0, notices
+            assert process.wait(HANG_SECONDS) == 0, notices
         finally:
             process.kill()
             reader.join()
@@ -57,11 +58,11 @@ def browser_page():
     """A script error, or a request to anywhere but loopback, fails the test."""
     from playwright.sync_api import expect, sync_playwright
 
-    expect.set_options(timeout=120_000)
+    expect.set_options(timeout=1000 * HANG_SECONDS)
     with sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=program("chromium"))
         page, errors, requests = browser.new_page(viewport={"width": 1280, "height": 900}), [], []
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(1000 * HANG_SECONDS)
         page.on("pageerror", lambda error: errors.append(error))
         page.on("request", lambda request: requests.append(request.url))
         yield page

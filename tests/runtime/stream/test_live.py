@@ -21,7 +21,8 @@ from fewsight.runtime.stream.video import read_video
 from support.cameras import mjpeg_camera, publishing
 from support.command import FEWSIGHT, free_port, running, stopped
 from support.drawing import swatch
-from support.servers import mediamtx, program, wait_until
+from support.servers import mediamtx, program
+from support.waiting import wait_until
 
 RED = swatch("red", 1, (1, 1)).repeat(48, 0).repeat(64, 1)
 PIPELINE = "videotestsrc is-live=true pattern=red ! video/x-raw,width=70,height=50 ! appsink drop=1"

@@ -7,8 +7,8 @@ from playwright.sync_api import expect
 from fewsight.runtime.demo.scene import Pose, draw
 from support.clips import save_clip
 from support.drawing import swatch
-from support.servers import wait_until
 from support.serving import browser_page, classes_of, png, serving
+from support.waiting import wait_until
 
 THINGS, EMPTY_FRAMES, THING_FRAMES = ("apple", "gear", "bottle"), 8, 30
 

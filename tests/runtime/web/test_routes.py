@@ -13,8 +13,8 @@ from fewsight.toolkit.model.storage import StoredModel
 from support.cameras import mjpeg_camera
 from support.command import fewsight, free_port
 from support.drawing import swatch, swatches
-from support.servers import wait_until
 from support.serving import classes_of, png, serving, teach
+from support.waiting import wait_until
 
 
 @pytest.fixture(scope="module")
@@ -162,9 +162,9 @@ def test_training_runs_beside_recognition_and_can_be_cancelled(client):
 
     frames = metric(client, "fewsight_frames_total")
     client.post("/api/training", json={"mode": "full"})
-    wait_until(lambda: status_of(client)["job"]["total"], 300)
+    wait_until(lambda: status_of(client)["job"]["total"])
     assert recognised(client, "red")["label"] == "red"
-    wait_until(lambda: status_of(client)["job"]["state"] != "running", 300)
+    wait_until(lambda: status_of(client)["job"]["state"] != "running")
 
     assert status_of(client)["job"]["state"] == "done"
     assert metric(client, "fewsight_frames_total") > frames

@@ -11,7 +11,8 @@ from fewsight.runtime.stream.outputs import mqtt
 from support.cameras import mjpeg_camera
 from support.clips import table
 from support.command import fewsight, free_port, running, stopped
-from support.servers import mosquitto, program, wait_until
+from support.servers import mosquitto, program
+from support.waiting import wait_until
 
 
 @pytest.fixture
