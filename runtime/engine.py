@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -135,7 +137,10 @@ class _Trial:
                 f"The {name} engine has no {precision.upper()} here. Use --precision auto."
             )
         with working(f"Finding the fastest {name} graph that agrees with FP32"):
-            best = self._climb(ladders[0])
+            first = self._climb(ladders[0])
+            if first.variant is None:
+                return first
+            rivals = {first.variant: first}
             for ladder in ladders[1:]:
                 try:
                     rival = self._climb(ladder)
@@ -144,16 +149,24 @@ class _Trial:
                 except FewsightError as error:
                     log.warning("%s is passed over. %s", ladder[0], error)
                     continue
-                if rival.variant and best.variant and _REQUIRED_GAIN * rival.seconds < best.seconds:
-                    best = rival
+                if rival.variant:
+                    rivals[rival.variant] = rival
+            # Loaded again, so that none is held in memory while another is made.
+            times = _seconds([self._load(variant) for variant in rivals], self._subject.pixels)
+        best, *others = (
+            rival.model_copy(update={"seconds": seconds})
+            for rival, seconds in zip(rivals.values(), times, strict=True)
+        )
+        for rival in others:
+            if _REQUIRED_GAIN * rival.seconds < best.seconds:
+                best = rival
         return best
 
     def _climb(self, ladder: Ladder) -> _Verdict:
         subject, objection = self._subject, ""
         for variant in ladder:
             try:
-                backend = self._load(variant)
-                embeddings = backend.embed(subject.pixels)
+                embeddings = self._load(variant).embed(subject.pixels)
             except FewsightError as fault:
                 if variant == ladder[-1]:
                     raise
@@ -161,9 +174,7 @@ class _Trial:
                 continue
             error, found = relative_error(subject.reference, embeddings), subject.judge(embeddings)
             if found.holds and (variant != FP32 or error <= FP32_TOLERANCE):
-                return _Verdict(
-                    variant=variant, error=error, seconds=_seconds(backend, subject.pixels)
-                )
+                return _Verdict(variant=variant, error=error)
             objection = f"in {variant}, embeddings are {error:.1%} off, {found}"
         return _Verdict(objection=objection)
 
@@ -178,11 +189,12 @@ class _Trial:
         return self._supplier.load(variant)
 
 
-def _seconds(backend: Backend, pixels: Pixels) -> float:
-    """The least of a few tries, which other work on the machine disturbs least."""
-    times = []
+def _seconds(backends: Sequence[Backend], pixels: Pixels) -> list[float]:
+    """The least of a few tries each. They take turns, so that other work slows them alike."""
+    least = [math.inf] * len(backends)
     for _ in range(_TIMINGS):
-        start = time.perf_counter()
-        backend.embed(pixels[:1])
-        times.append(time.perf_counter() - start)
-    return min(times)
+        for place, backend in enumerate(backends):
+            start = time.perf_counter()
+            backend.embed(pixels[:1])
+            least[place] = min(least[place], time.perf_counter() - start)
+    return least

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 from fewsight.export import parity
@@ -19,9 +21,8 @@ def opened(folder, precision="auto"):
 
 
 def time_int8(monkeypatch, speed_up):
-    """FP32 is timed first."""
-    times = iter([1.0, 1 / speed_up, 1 / speed_up])
-    monkeypatch.setattr(engine, "_seconds", lambda *_: next(times))
+    """FP32 comes first."""
+    monkeypatch.setattr(engine, "_seconds", lambda rivals, _: [1.0, 1 / speed_up][: len(rivals)])
 
 
 @pytest.mark.parametrize(("speed_up", "expected"), [(2.0, "int8"), (1.0, "fp32")])
@@ -29,6 +30,21 @@ def test_auto_takes_int8_only_if_it_is_faster(model, monkeypatch, speed_up, expe
     time_int8(monkeypatch, speed_up)
 
     assert opened(model).variant.startswith(expected)
+
+
+@pytest.mark.parametrize("busy", [range(14), range(10, 99)], ids=["at first", "later"])
+def test_other_work_on_the_device_does_not_decide_which_graph_is_faster(monkeypatch, busy):
+    steps = []
+
+    def backend(seconds):
+        def embed(_):
+            steps.append(seconds * (4 if len(steps) in busy else 1))
+
+        return SimpleNamespace(embed=embed)
+
+    monkeypatch.setattr(engine, "time", SimpleNamespace(perf_counter=lambda: sum(steps)))
+
+    assert engine._seconds([backend(3), backend(2)], [None]) == [3, 2]
 
 
 def test_int8_that_disagrees_is_left_by_auto_and_refused_by_name(model, monkeypatch):
