@@ -27,7 +27,7 @@ from fewsight.toolkit.arrays import Floats, Pixels
 from fewsight.toolkit.model.storage import StoredModel
 from fewsight.toolkit.text import table
 
-openvino = openvino_library()  # before NNCF, so that neither sends usage statistics
+openvino = openvino_library()
 
 
 class OpenVino:

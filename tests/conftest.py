@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+import fewsight.toolkit  # noqa: F401  (Telemetry goes off before a test imports ONNX Runtime.)
 from support.catalogue import SMALL_TASKS, save_benchmark
 from support.drawing import save_classes, swatches
 from support.needs import data_folder

@@ -33,6 +33,7 @@ def make_app(
         version=version("fewsight"),
         docs_url=None,  # FastAPI's own pages load from a CDN.
         redoc_url=None,
+        telemetry={"auto_configure": False},  # It would export to any OTEL_* address.
         dependencies=[Depends(HTTPBearer(auto_error=False))],  # for OpenAPI; the guard checks it
         generate_unique_id_function=lambda route: route.name,
     )
