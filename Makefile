@@ -1,10 +1,11 @@
 # `make demo` and `make test` set up all they need in .venv. PYTHON chooses the interpreter.
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses=2 --dist=worksteal
 PIP := $(BIN)/python -m pip install --quiet
 JETSON_RELEASE ?= /etc/nv_tegra_release
 
-.PHONY: demo install develop test lint
+.PHONY: demo install develop test test-all lint
 
 demo: install
 	$(BIN)/fewsight demo
@@ -14,7 +15,10 @@ install: .venv/.installed
 develop: .venv/.developing
 
 test: develop
-	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses=2 --dist=worksteal
+	$(PYTEST) -m "not slow"
+
+test-all: develop
+	$(PYTEST)
 
 # The folders here install as `fewsight.*`, so mypy must find them under that name.
 lint: develop

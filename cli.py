@@ -15,14 +15,14 @@ from typer import Argument, Option
 from . import runtime, toolkit
 from .export import ExportOptions, export_model
 from .runtime import AdaptOptions
-from .runtime.stream.options import CaptureOptions, RunOptions
+from .runtime.station.options import CaptureOptions, RunOptions
 from .runtime.web.options import ServeOptions
 from .toolkit.choices import EngineName, Precision
-from .toolkit.errors import UsageError, explained
-from .toolkit.option_flags import offering
+from .toolkit.common.errors import UsageError, user_message
+from .toolkit.common.flags import with_flags
+from .toolkit.common.progress import is_rank_zero, log
+from .toolkit.common.text import printable
 from .toolkit.options import ReproduceOptions
-from .toolkit.progress import is_spokesman, log
-from .toolkit.text import printable
 
 app = typer.Typer(
     add_completion=False,
@@ -71,7 +71,7 @@ def demo(
     encoder: Annotated[str | None, Option(metavar="NAME", help="As for adapt.")] = None,
 ) -> None:
     """Teach and recognise a drawn scene, end to end."""
-    from .runtime.demo.walkthrough import run_demo
+    from .runtime.commands.demo.walkthrough import run_demo
 
     outcome = run_demo(output, AdaptOptions(encoder=encoder))
     print(f"This scene is synthetic: it shows that fewsight works, not how well.\n\n{outcome}\n")
@@ -81,7 +81,7 @@ def demo(
 
 
 @app.command(epilog=example("adapt examples/ -o shop", "adapt shop --mode full"))
-@offering(AdaptOptions)
+@with_flags(AdaptOptions)
 def adapt(
     examples: Annotated[
         Path, Argument(metavar="EXAMPLES", help="A folder of <class>/<picture>, or a model.")
@@ -108,7 +108,7 @@ def add(
     pictures: Annotated[list[Path], Argument(metavar="PICTURES...", help="Files or folders.")],
 ) -> None:
     """Add a class, or more examples of one."""
-    from .runtime import editing
+    from .runtime.adaptation import editing
 
     show_report(editing.add_examples(model, name, pictures))
 
@@ -116,7 +116,7 @@ def add(
 @classes.command(epilog=example("classes remove shop pear"))
 def remove(model: Model, name: Name) -> None:
     """Remove a class; its id is never used again."""
-    from .runtime import editing
+    from .runtime.adaptation import editing
 
     show_report(editing.remove_class(model, name))
 
@@ -128,7 +128,7 @@ def rename(
     new: Annotated[str, Argument(metavar="NEW")],
 ) -> None:
     """Rename a class; it keeps its id."""
-    from .runtime import editing
+    from .runtime.adaptation import editing
 
     info(editing.rename_class(model, old, new).folder)
 
@@ -149,7 +149,7 @@ def calibrate(
 
     With no option, go back to the balance between keeping and rejecting.
     """
-    from .runtime import editing
+    from .runtime.adaptation import editing
 
     show_report(editing.calibrate(model, editing.target_of(keep, reject), unknown))
 
@@ -157,7 +157,7 @@ def calibrate(
 @app.command(epilog=example("rollback shop"))
 def rollback(model: Model) -> None:
     """Undo the last change to a model."""
-    from .runtime import editing
+    from .runtime.adaptation import editing
 
     info(editing.rollback(model).folder)
 
@@ -169,7 +169,7 @@ def rollback(model: Model) -> None:
         "run shop 0 --events --mqtt mqtt://broker",
     )
 )
-@offering(RunOptions)
+@with_flags(RunOptions)
 def run(
     model: Model,
     sources: Annotated[
@@ -182,13 +182,13 @@ def run(
 
     A camera is a number, /dev/video*, rtsp://, http://, csi://0 or a GStreamer pipeline.
     """
-    from .runtime.stream import running
+    from .runtime.station import loop
 
-    raise typer.Exit(not running.run(model, sources, options))
+    raise typer.Exit(not loop.run(model, sources, options))
 
 
 @app.command(epilog=example("serve shop 0", "serve shop csi://0 --objects --host 0.0.0.0"))
-@offering(ServeOptions)
+@with_flags(ServeOptions)
 def serve(
     model: Model,
     source: Annotated[str, Argument(metavar="SOURCE", help="A camera, or a clip to loop.")],
@@ -209,18 +209,18 @@ def serve(
         "capture belt.mp4 -o examples/pear --objects --start 3 --end 4",
     )
 )
-@offering(CaptureOptions)
+@with_flags(CaptureOptions)
 def capture(
     source: Annotated[str, Argument(metavar="SOURCE", help="Any source of run.")],
     output: Output,
     options: CaptureOptions,
 ) -> None:
     """Save sharp, varied examples, cropped as run will crop them."""
-    from .runtime.stream import capturing
-    from .runtime.stream.running import until_signalled
+    from .runtime.commands.capture import capture
+    from .runtime.station.loop import until_signalled
 
     with until_signalled() as stop:
-        saved = capturing.capture(source, output, options, stop)
+        saved = capture(source, output, options, stop)
     show("\n".join(printable(str(path)) for path in saved))
 
 
@@ -232,9 +232,9 @@ def update(
     precision: PrecisionOption = "auto",
 ) -> None:
     """Verify a new model, prepare its engine, and swap it in."""
-    from .runtime import updating
+    from .runtime.commands.update import update
 
-    loaded = updating.update(model, new, engine, precision)
+    loaded = update(model, new, engine, precision)
     show(f"{printable(str(model))} is now {loaded.id} ({loaded.engine}).")
 
 
@@ -255,10 +255,10 @@ def evaluate(
     """
     from dataclasses import asdict
 
-    from .runtime import evaluation
-    from .runtime.display import evaluation_summary
+    from .runtime.commands.evaluate import evaluate
+    from .runtime.commands.summaries import evaluation_summary
 
-    found = evaluation.evaluate(model, folder, engine, precision, report)
+    found = evaluate(model, folder, engine, precision, report)
     show(asdict(found) if as_json else evaluation_summary(found))
     raise typer.Exit(bool(found.unreadable))
 
@@ -266,7 +266,7 @@ def evaluate(
 @app.command(epilog=example("info shop --json"))
 def info(model: Model, as_json: Json = False) -> None:
     """Show a model's classes and how it was made."""
-    from .runtime.display import model_summary
+    from .runtime.commands.summaries import model_summary
     from .toolkit.model.storage import open_either
 
     stored = open_either(model)
@@ -280,7 +280,7 @@ def info(model: Model, as_json: Json = False) -> None:
         "pretrain mini/ -o baseline --no-rotation --no-mixup --no-distillation",
     )
 )
-@offering(toolkit.PretrainOptions)
+@with_flags(toolkit.PretrainOptions)
 def pretrain(data: Data, output: Output, options: toolkit.PretrainOptions) -> None:
     """Train an encoder to classify base classes.
 
@@ -290,7 +290,7 @@ def pretrain(data: Data, output: Output, options: toolkit.PretrainOptions) -> No
 
 
 @app.command(epilog=example("train catalogue/ -o stage1", "train mini/ -o stage1 --from encoder"))
-@offering(toolkit.TrainOptions)
+@with_flags(toolkit.TrainOptions)
 def train(data: Data, output: Output, options: toolkit.TrainOptions) -> None:
     """Make a Stage-1 model, which adapts better in its domain.
 
@@ -300,7 +300,7 @@ def train(data: Data, output: Output, options: toolkit.TrainOptions) -> None:
 
 
 @app.command(epilog=example("episodes stage1 mini/ --method oal --method ofl-lite --shots 1"))
-@offering(toolkit.EpisodeOptions)
+@with_flags(toolkit.EpisodeOptions)
 def episodes(
     model: Annotated[str, Argument(metavar="MODEL", help="A trained model, or an encoder.")],
     data: Data,
@@ -322,7 +322,7 @@ def episodes(
         "reproduce mini/ -o runs --table 2", "reproduce cifar-fs/ -o runs --schedule short"
     )
 )
-@offering(ReproduceOptions)
+@with_flags(ReproduceOptions)
 def reproduce(data: Data, output: Output, options: ReproduceOptions) -> None:
     """Make one of the paper's tables, from pre-training on.
 
@@ -336,7 +336,7 @@ def reproduce(data: Data, output: Output, options: ReproduceOptions) -> None:
 @app.command(
     epilog=example("export shop -o shop.onnx --with-head", "export shop --format tensorrt")
 )
-@offering(ExportOptions)
+@with_flags(ExportOptions)
 def export(
     model: Model,
     options: ExportOptions,
@@ -346,7 +346,7 @@ def export(
 
     Without -o, prepare this device's engine, so that later commands start at once.
     """
-    from .runtime.preparation import prepare_engine
+    from .runtime.commands.prepare_engine import prepare_engine
 
     show(str(export_model(model, output, options)) if output else prepare_engine(model, options))
 
@@ -360,25 +360,25 @@ def bench(
     """Time each engine and precision that this device has."""
     from dataclasses import asdict
 
-    from .export.subject import Subject
-    from .runtime import benchmark
+    from .export.precision.reference_probes import ReferenceProbes
+    from .runtime.commands.bench import bench
     from .toolkit.model.storage import open_either
 
-    found = benchmark.bench(Subject.of(open_either(model)), seconds)
+    found = bench(ReferenceProbes.of(open_either(model)), seconds)
     show(asdict(found) if as_json else str(found))
 
 
 @app.command(epilog=example("doctor"))
 def doctor() -> None:
     """Check this device's packages, engines and cameras."""
-    from .runtime.doctor import as_table, examine
+    from .runtime.commands.doctor import as_table, examine
 
     show(as_table(findings := examine()))
     raise typer.Exit(any(finding.state == "problem" for finding in findings))
 
 
 def show_report(report: "runtime.AdaptReport") -> None:
-    from .runtime.display import adapt_summary
+    from .runtime.commands.summaries import adapt_summary
 
     show(adapt_summary(report))
     raise typer.Exit(bool(report.unreadable))
@@ -387,7 +387,7 @@ def show_report(report: "runtime.AdaptReport") -> None:
 def show(result: str | dict[str, object]) -> None:
     import json
 
-    if is_spokesman():
+    if is_rank_zero():
         print(result if isinstance(result, str) else json.dumps(result))
 
 
@@ -404,11 +404,11 @@ def main() -> None:
     """Run a command; a fault that the user can mend ends it without a traceback."""
     warnings.filterwarnings("ignore", "Image size")  # Pillow's limit is below ours.
     log.handlers, log.propagate = [Notices()], False
-    log.setLevel(logging.INFO if is_spokesman() else logging.ERROR)
+    log.setLevel(logging.INFO if is_rank_zero() else logging.ERROR)
     try:
         app(prog_name="fewsight")
     except Exception as error:
-        if (message := explained(error)) is None:
+        if (message := user_message(error)) is None:
             raise
         log.error("%s", message)
         sys.exit(2 if isinstance(error, UsageError) else 1)

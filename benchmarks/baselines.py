@@ -10,7 +10,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from fewsight.export.subject import Subject
+from fewsight.export.precision.reference_probes import ReferenceProbes
 from fewsight.toolkit.model.storage import StoredModel
 
 
@@ -20,7 +20,7 @@ def user_script(model: StoredModel, clip: Path) -> None:
     import torch
     from torchvision import transforms
 
-    network = Subject.of(model).encoder().network
+    network = ReferenceProbes.of(model).encoder().network
     recipe = model.manifest.preprocessing
     prepare = transforms.Compose(
         [
@@ -42,13 +42,13 @@ def bare_engine(model: StoredModel, clip: Path, workers: int) -> None:
     """ONNX Runtime alone, on the graph that `run` takes and frames that are already resized."""
     import onnxruntime
 
-    from fewsight.runtime.engine import open_engine
-    from fewsight.runtime.stream.video import read_video
-    from fewsight.toolkit.parallel import usable_cores
+    from fewsight.export.engines.selection import open_engine
+    from fewsight.runtime.sources.video import read_video
+    from fewsight.toolkit.common.parallel import usable_cores
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = usable_cores() // workers
-    graph = open_engine(Subject.of(model), "cpu").file
+    graph = open_engine(ReferenceProbes.of(model), "cpu").file
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     resize = model.manifest.preprocessing.resize
     feeds = [{"pixels": resize(pixels)[None]} for _, pixels in read_video(clip)]

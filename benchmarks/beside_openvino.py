@@ -17,15 +17,15 @@ import numpy as np
 import typer
 from measuring import adapted_model, machine
 
-from fewsight.export.backends.backend import Backend, worker_count
-from fewsight.export.backends.open_vino import openvino_library
-from fewsight.export.subject import Subject
-from fewsight.export.variants import is_convolutional
-from fewsight.runtime.benchmark import throughput
-from fewsight.runtime.engine import open_engine
-from fewsight.toolkit.arrays import Floats, Pixels
+from fewsight.export.engines.interface import Backend, worker_count
+from fewsight.export.engines.open_vino import openvino_library
+from fewsight.export.engines.selection import open_engine
+from fewsight.export.precision.reference_probes import ReferenceProbes
+from fewsight.export.precision.variants import is_convolutional
+from fewsight.runtime.commands.bench import throughput
+from fewsight.toolkit.common.arrays import Floats, Pixels
+from fewsight.toolkit.common.text import table
 from fewsight.toolkit.model.storage import StoredModel
-from fewsight.toolkit.text import table
 
 openvino = openvino_library()
 
@@ -58,22 +58,22 @@ def main(
         with TemporaryDirectory() as scratch:
             report = adapted_model(data, name, Path(scratch, "model"))
             print(f"\n{name}, medians of {rounds} interleaved rounds")
-            compare(Subject.of(StoredModel.open(report.path)), rounds)
+            compare(ReferenceProbes.of(StoredModel.open(report.path)), rounds)
 
 
-def compare(subject: Subject, rounds: int) -> None:
-    engines = [open_engine(subject, "cpu"), open_engine(subject, "openvino")]
+def compare(probes: ReferenceProbes, rounds: int) -> None:
+    engines = [open_engine(probes, "cpu"), open_engine(probes, "openvino")]
     rivals: dict[str, tuple[Backend, Backend]] = {
         f"fewsight {engine}": (engine.backend, engine.backend) for engine in engines
     }
-    for label, model, settings in openvino_models(subject):
+    for label, model, settings in openvino_models(probes):
         rivals[label] = (
             OpenVino(model, "LATENCY", settings),
             OpenVino(model, "THROUGHPUT", settings),
         )
     runs = [
         {
-            label: (latency(quick.embed, subject.pixels), throughput(busy, subject.pixels, 1.0))
+            label: (latency(quick.embed, probes.pixels), throughput(busy, probes.pixels, 1.0))
             for label, (quick, busy) in rivals.items()
         }
         for _ in range(rounds)
@@ -82,7 +82,7 @@ def compare(subject: Subject, rounds: int) -> None:
     our_time, our_rate = next(iter(medians.values()))
     rows = [("", "agrees", "score error", "ms", "our speed", "per s", "our speed")]
     for label, (milliseconds, rate) in medians.items():
-        found = subject.judge(rivals[label][0].embed(subject.pixels))
+        found = probes.judge(rivals[label][0].embed(probes.pixels))
         rows.append(
             (
                 *(label, "yes" if found.holds else "no", f"{found.score_error:.1%}"),
@@ -93,15 +93,15 @@ def compare(subject: Subject, rounds: int) -> None:
     print(table(rows))
 
 
-def openvino_models(subject: Subject) -> Iterator[tuple[str, Any, dict[str, str]]]:
+def openvino_models(probes: ReferenceProbes) -> Iterator[tuple[str, Any, dict[str, str]]]:
     import nncf
 
-    model = openvino.Core().read_model(subject.graph())
-    model.reshape([1, *subject.pixels.shape[1:]])
+    model = openvino.Core().read_model(probes.graph())
+    model.reshape([1, *probes.pixels.shape[1:]])
     yield "OpenVINO FP32", model, {}
-    samples = nncf.Dataset(list(subject.calibration[:, None]))
-    kind = None if is_convolutional(subject) else nncf.ModelType.TRANSFORMER
-    count = len(subject.calibration)
+    samples = nncf.Dataset(list(probes.calibration[:, None]))
+    kind = None if is_convolutional(probes) else nncf.ModelType.TRANSFORMER
+    count = len(probes.calibration)
     yield (
         "OpenVINO INT8",
         nncf.quantize(model.clone(), samples, model_type=kind, subset_size=count),

@@ -14,13 +14,13 @@ import typer
 from measuring import FEWSIGHT, Command, machine, time_process
 
 from fewsight.runtime import Recognizer, adapt
+from fewsight.runtime.adaptation.calibration.cross_fitting import cross_fit_frozen
+from fewsight.runtime.adaptation.draft import ModelDraft
 from fewsight.runtime.adaptation.embedding import embed_exactly
-from fewsight.runtime.adaptation.folds import cross_fit_frozen
-from fewsight.runtime.adaptation.knowledge import Knowledge
-from fewsight.runtime.adaptation.plan import Plan
-from fewsight.runtime.adaptation.review import review
+from fewsight.runtime.adaptation.findings import find_problems
+from fewsight.runtime.adaptation.fitting.settings import FitSettings
 from fewsight.toolkit.data.folders import find_classes
-from fewsight.toolkit.model.examples import StoredExamples
+from fewsight.toolkit.model.examples import Examples
 from fewsight.toolkit.model.head import Head
 from fewsight.toolkit.model.manifest import EncoderSpec
 from fewsight.toolkit.model.storage import StoredModel
@@ -52,7 +52,7 @@ def adding(model: Path, pictures: list[Path], rounds: int) -> None:
 
 def many(model: StoredModel, rounds: int) -> None:
     """Random embeddings stand in, since their values do not change the time."""
-    pixels, recognizer = StoredExamples.read(model).pixels()[:100], Recognizer.load(model.folder)
+    pixels, recognizer = Examples.read(model).pixels()[:100], Recognizer.load(model.folder)
     each = seconds(lambda: embed_exactly(model.path("graph"), pixels, "Embedding"), 1) / len(pixels)
     frame = seconds(lambda: recognizer.predict(pixels[0]), 10 * rounds)
     for count in (100, 1000):
@@ -69,14 +69,14 @@ def fitting_and_scoring(count: int, encoder: EncoderSpec, rounds: int) -> tuple[
         random.standard_normal((n, encoder.dimension), "f4") for n in (count, len(labels))
     )
     embeddings = centres[labels] + noise
-    rows = StoredExamples.unscored(labels, embeddings, [b""] * len(labels), [""] * len(labels))
+    rows = Examples.unscored(labels, embeddings, [b""] * len(labels), [""] * len(labels))
 
     def fit() -> Head:
-        plan = Plan().emphasised(encoder.centre, embeddings, labels)
+        plan = FitSettings().emphasised(encoder.centre, embeddings, labels)
         head, held_out = cross_fit_frozen(plan.first_head, embeddings, labels)
-        knowledge = Knowledge(list(map(str, range(count))), head, rows, embeddings[:16])
+        knowledge = ModelDraft(list(map(str, range(count))), head, rows, embeddings[:16])
         knowledge = knowledge.with_held_out(head, held_out)
-        review(knowledge, calibrated := knowledge.calibrated()[0])
+        find_problems(knowledge, calibrated := knowledge.calibrated()[0])
         return calibrated
 
     head = fit()

@@ -8,17 +8,17 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from fewsight.export.pretrained import pretrained_graph
+from fewsight.export.graph.exported_encoder import pretrained_graph
+from fewsight.runtime.adaptation.calibration.cross_fitting import cross_fit_frozen
+from fewsight.runtime.adaptation.draft import ModelDraft
 from fewsight.runtime.adaptation.embedding import embed_exactly
-from fewsight.runtime.adaptation.folds import cross_fit_frozen
-from fewsight.runtime.adaptation.head_tuning import fit_head
-from fewsight.runtime.adaptation.knowledge import Knowledge
-from fewsight.runtime.adaptation.plan import Plan
-from fewsight.toolkit.arrays import Floats, Integers
+from fewsight.runtime.adaptation.fitting.head_tuning import fit_head
+from fewsight.runtime.adaptation.fitting.settings import FitSettings
 from fewsight.toolkit.choices import DEFAULT_ENCODER
+from fewsight.toolkit.common.arrays import Floats, Integers
 from fewsight.toolkit.data.folders import find_classes
 from fewsight.toolkit.data.pictures import read_picture
-from fewsight.toolkit.model.examples import StoredExamples
+from fewsight.toolkit.model.examples import Examples
 from fewsight.toolkit.model.manifest import EncoderSpec
 
 Classes = dict[str, Floats]
@@ -52,12 +52,12 @@ def labelled(classes: Classes) -> tuple[Floats, Integers]:
     return np.concatenate(list(classes.values())), np.repeat(np.arange(len(counts)), counts)
 
 
-def learnt(examples: Classes, is_tuned: bool = True) -> Knowledge:
+def learnt(examples: Classes, is_tuned: bool = True) -> ModelDraft:
     """What `adapt` learns, in the mode `head` or else `instant`."""
     embeddings, labels = labelled(examples)
-    plan = Plan().emphasised(default_spec().centre, embeddings, labels)
+    plan = FitSettings().emphasised(default_spec().centre, embeddings, labels)
     fit = partial(fit_head, plan, device=torch.device("cpu"), seed=0)
     head, held_out = cross_fit_frozen(fit if is_tuned else plan.first_head, embeddings, labels)
     sources = [f"{row}.png" for row in range(len(labels))]
-    rows = StoredExamples.unscored(labels, embeddings, [b""] * len(labels), sources)
-    return Knowledge(list(examples), head, rows, embeddings[:1]).with_held_out(head, held_out)
+    rows = Examples.unscored(labels, embeddings, [b""] * len(labels), sources)
+    return ModelDraft(list(examples), head, rows, embeddings[:1]).with_held_out(head, held_out)

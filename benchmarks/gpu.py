@@ -23,22 +23,22 @@ import typer
 from safetensors.torch import save_file
 from torch.nn import functional
 
-from fewsight.export.subject import Subject
+from fewsight.export.precision.reference_probes import ReferenceProbes
 from fewsight.runtime import AdaptOptions, adapt
-from fewsight.runtime.benchmark import bench
+from fewsight.runtime.commands.bench import bench
 from fewsight.toolkit import EpisodeOptions
-from fewsight.toolkit.arrays import Integers, Pixels
+from fewsight.toolkit.common.arrays import Integers, Pixels
+from fewsight.toolkit.common.devices import choose_device, describe_device, repeatable
 from fewsight.toolkit.data.episodes import EpisodeSampler
 from fewsight.toolkit.data.splits import Split
-from fewsight.toolkit.devices import choose_device, describe_device, repeatable
 from fewsight.toolkit.encoders import few_shot
 from fewsight.toolkit.encoders.encoder import Encoder
 from fewsight.toolkit.encoders.loading import untrained_encoder
-from fewsight.toolkit.evaluation.tuned import Pool, StageTwo, Task
+from fewsight.toolkit.evaluation.stage_two import EmbeddedSplit, StageTwo, Task
 from fewsight.toolkit.model.starting_point import StartingPoint
 from fewsight.toolkit.model.storage import StoredModel
 from fewsight.toolkit.training.feeding import Runner
-from fewsight.toolkit.training.team import Team
+from fewsight.toolkit.training.process_group import ProcessGroup
 
 ARCHITECTURES = {"resnet18": {}, "vit_small_patch14_dinov2": {"fixed_input_size": True}}
 WAYS = SHOTS = 5
@@ -88,13 +88,13 @@ def time_engines(architecture: str, device: torch.device, seconds: float) -> Non
         report = adapt(
             examples, Path(scratch, "model"), AdaptOptions(encoder=scratch, mode="instant")
         )
-        subject = Subject.of(StoredModel.open(report.path))
-        found = bench(subject, seconds)
+        probes = ReferenceProbes.of(StoredModel.open(report.path))
+        found = bench(probes, seconds)
     network.to(device).eval()
 
     @torch.inference_mode()
     def eager() -> object:
-        pixels = torch.tensor(subject.pixels[:1], device=device).permute(0, 3, 1, 2)
+        pixels = torch.tensor(probes.pixels[:1], device=device).permute(0, 3, 1, 2)
         return network((pixels / 255 - 0.5) / 0.25).cpu()
 
     baseline = 1000 * median([seconds_of(eager) for _ in range(20 + int(50 * seconds))][10:])
@@ -114,8 +114,10 @@ def time_stage_two(device: torch.device, steps: int) -> None:
         for _ in range(30 if device.type == "cuda" else 8):
             encoder(torch.tensor(pixels[::8], device=device))
     plain = copy.deepcopy(encoder.eval())
-    runner = Runner(encoder, Team(device), mixed=None)
-    pool = Pool(Split.of_array(pixels, [str(n // 20) for n in range(len(pixels))], ""), runner, "")
+    runner = Runner(encoder, ProcessGroup(device), mixed=None)
+    pool = EmbeddedSplit(
+        Split.of_array(pixels, [str(n // 20) for n in range(len(pixels))], ""), runner, ""
+    )
     start = StartingPoint(64.0, pool.embeddings().mean(axis=0))
     stage = StageTwo(runner, start, EpisodeOptions(methods=("ofl-lite",), steps=steps), None)
     times, accuracies = [], []
@@ -125,7 +127,7 @@ def time_stage_two(device: torch.device, steps: int) -> None:
         )
         first = time.perf_counter()
         with repeatable(device):
-            ours = stage.solve(task)[0].nearest[: len(task.episode.known)]
+            ours = next(stage.solve([task])).nearest[: len(task.episode.known)]
         second = time.perf_counter()
         theirs = plain_loop(copy.deepcopy(plain), start, task, steps, device)
         times.append((second - first, time.perf_counter() - second))

@@ -12,8 +12,8 @@ from pathlib import Path
 from statistics import median
 
 from fewsight.runtime import AdaptOptions, AdaptReport, adapt
+from fewsight.toolkit.common.parallel import usable_cores
 from fewsight.toolkit.data.folders import find_classes
-from fewsight.toolkit.parallel import usable_cores
 
 Command = Sequence[str | Path]
 

@@ -19,10 +19,10 @@ import typer
 from embedded import Classes, embedded, labelled, learnt
 
 from fewsight.runtime import AdaptOptions, Recognizer, adapt
-from fewsight.toolkit.arrays import Floats, Integers
 from fewsight.toolkit.choices import Mode
+from fewsight.toolkit.common.arrays import Floats, Integers
 from fewsight.toolkit.data.folders import find_classes
-from fewsight.toolkit.evaluation.metrics import auroc
+from fewsight.toolkit.methods.metrics import auroc
 from fewsight.toolkit.model.head import class_means, unit
 
 SETTINGS = "grocery-5x1 grocery-20x5 grocery-40x10 eth80-10x5 gtsrb-8x5 omniglot-20x5"

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 import typer
 
-from fewsight.runtime.stream.outputs.mqtt import MqttOutput
+from fewsight.runtime.outputs.mqtt import MqttOutput
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 servers, cameras, command, waiting = (

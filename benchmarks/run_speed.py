@@ -13,8 +13,8 @@ from typing import Annotated
 import typer
 from measuring import FEWSIGHT, Command, adapted_model, interleaved, machine
 
-from fewsight.toolkit.parallel import usable_cores
-from fewsight.toolkit.text import table
+from fewsight.toolkit.common.parallel import usable_cores
+from fewsight.toolkit.common.text import table
 
 BASELINES = [sys.executable, str(Path(__file__).with_name("baselines.py"))]
 

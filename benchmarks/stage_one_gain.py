@@ -13,7 +13,7 @@ import numpy as np
 import typer
 
 from fewsight.runtime import AdaptOptions, adapt
-from fewsight.runtime.evaluation import evaluate
+from fewsight.runtime.commands.evaluate import evaluate
 from fewsight.toolkit import EpisodeOptions, evaluate_episodes, train
 from fewsight.toolkit.data.folders import find_classes
 

@@ -26,10 +26,10 @@ import typer
 from measuring import FEWSIGHT, Command, machine
 
 from fewsight.runtime import Recognizer, adapt
-from fewsight.runtime.stream.capturing import capture
-from fewsight.runtime.stream.options import CaptureOptions
-from fewsight.runtime.stream.video import VideoWriter, read_video
-from fewsight.toolkit.arrays import Pixels
+from fewsight.runtime.commands.capture import capture
+from fewsight.runtime.sources.video import VideoWriter, read_video
+from fewsight.runtime.station.options import CaptureOptions
+from fewsight.toolkit.common.arrays import Pixels
 
 EXPECTED = ["apple", "broccoli", "unknown", "unknown"]
 EMPTY_BELT = 53  # the one frame between the broccoli and the cauliflower

@@ -12,9 +12,9 @@ import numpy as np
 import typer
 from embedded import Classes, embedded, labelled, learnt
 
-from fewsight.runtime.adaptation.review import review
+from fewsight.runtime.adaptation.findings import find_problems
+from fewsight.toolkit.common.text import percent, table
 from fewsight.toolkit.model.manifest import Target
-from fewsight.toolkit.text import percent, table
 
 SETTINGS = [  # data set, classes, examples of each, whether both divisions are pooled
     ("grocery", 20, 5, True),
@@ -88,7 +88,7 @@ def kind(name: str) -> str:
 
 def mislabelled(examples: Classes) -> list[str]:
     knowledge = learnt(examples, is_tuned=False)  # The finding does not depend on the head.
-    findings = review(knowledge, knowledge.calibrated()[0])
+    findings = find_problems(knowledge, knowledge.calibrated()[0])
     return [finding.text for finding in findings if finding.kind == "mislabelled"]
 
 

@@ -2,17 +2,31 @@
 
 from pathlib import Path
 
-from ..toolkit.errors import FewsightError
-from ..toolkit.options import Place
+from ..toolkit.common.errors import FewsightError
+from ..toolkit.common.validation import StrPath
 from .options import ExportOptions, ExportReport
 
 __all__ = ["ExportOptions", "ExportReport", "FewsightError", "export_model"]
 
 
-def export_model(model: Place, output: Place, options: ExportOptions | None = None) -> ExportReport:
+def export_model(
+    model: StrPath, output: StrPath, options: ExportOptions | None = None
+) -> ExportReport:
     """Write a trained or adapted model as one ONNX file or TensorRT plan, with a free batch.
 
-    Raises `FewsightError`, and writes nothing, if the result disagrees with Torch.
+    Args:
+        model: A model folder.
+        output: The file to write.
+        options: The format, the precision, and whether the head is included.
+
+    Returns:
+        The file's size, and how closely it agrees with Torch.
+
+    Raises:
+        FewsightError: If the result disagrees with Torch. Nothing is written then.
+
+    Example:
+        export_model("shop", "shop.onnx", ExportOptions(with_head=True))
     """
     from .standalone import write_standalone
 

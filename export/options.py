@@ -4,13 +4,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
-from ..toolkit.choices import Help, check_fields
-from ..toolkit.options import Place
-from ..toolkit.text import table
+from ..toolkit.common.text import table
+from ..toolkit.common.validation import Help, StrPath, check_fields
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExportOptions:
+    """The options of `fewsight export`, by keyword. A wrong value raises `FewsightError`.
+
+    Example:
+        ExportOptions(precision="fp16", with_head=True)
+    """
+
     format: Annotated[
         Literal["auto", "onnx", "tensorrt"],
         Help("auto is tensorrt for a file called .plan, .engine or .trt, and else onnx."),
@@ -23,7 +28,7 @@ class ExportOptions:
     ] = False
     float_input: Annotated[bool, Help("Take the pixels as FP32 in place of bytes.")] = False
     pictures: Annotated[
-        Place | None, Help("Typical pictures, to calibrate INT8 with.", metavar="FOLDER")
+        StrPath | None, Help("Typical pictures, to calibrate INT8 with.", metavar="FOLDER")
     ] = None
 
     def __post_init__(self) -> None:

@@ -10,22 +10,21 @@ from typing import Any
 import numpy as np
 import onnx
 
-from ..toolkit.arrays import Arrays, Floats, Pixels
+from ..toolkit.common.arrays import Arrays, Floats, Pixels
+from ..toolkit.common.errors import FewsightError, UsageError
+from ..toolkit.common.files import require_file_target, write_output
 from ..toolkit.data.folders import find_files
 from ..toolkit.data.picture_bank import at_size
 from ..toolkit.data.splits import Split
-from ..toolkit.errors import FewsightError, UsageError
-from ..toolkit.files import require_file_target, write_output
 from ..toolkit.model.manifest import Manifest
 from ..toolkit.model.storage import StoredModel, open_either
-from . import variants
-from .backends.backend import INPUT, OUTPUT
-from .backends.onnx_runtime import CpuBackend
-from .head_graph import PROBABILITIES, UNKNOWN_SCORE, append_head
+from .engines.tensorrt.provider import TensorRt
+from .graph.comparison import relative_error, require_parity
+from .graph.head import PROBABILITIES, UNKNOWN_SCORE, append_head
+from .graph.session import INPUT, OUTPUT, CpuSession
 from .options import ExportOptions, ExportReport
-from .parity import relative_error, require_parity
-from .plan_cache import TensorRt
-from .subject import Subject
+from .precision import variants
+from .precision.reference_probes import ReferenceProbes
 
 _PLAN_SUFFIXES = (".plan", ".engine", ".trt")
 _CALIBRATION_PICTURES = 64
@@ -37,19 +36,19 @@ def write_standalone(folder: Path, output: Path, options: ExportOptions) -> Expo
     if options.with_head and not isinstance(model, StoredModel):
         raise UsageError(f"--with-head needs an adapted model, and {folder} has no classes yet.")
     require_file_target(output)
-    subject = with_pictures(Subject.of(model), options)
+    probes = with_pictures(ReferenceProbes.of(model), options)
     is_plan = options.format == "tensorrt" or (
         options.format == "auto" and output.suffix.lower() in _PLAN_SUFFIXES
     )
-    tensorrt = TensorRt(subject) if is_plan else None
-    variant = _variant(subject, options, is_plan)
-    metadata = _metadata(subject, variant, options)
-    from_torch = _torch_embeddings(subject)  # A slim install must fail before a long build.
-    data = _graph(subject, variant, options, metadata)
+    tensorrt = TensorRt(probes) if is_plan else None
+    variant = _variant(probes, options, is_plan)
+    metadata = _metadata(probes, variant, options)
+    from_torch = _torch_embeddings(probes)  # A slim install must fail before a long build.
+    data = _graph(probes, variant, options, metadata)
     if tensorrt:
         data = tensorrt.builder.build(data, refittable=False)
-    runner = tensorrt.execute(data) if tensorrt else CpuBackend(data, literally=True)
-    errors = _check(subject, from_torch, runner.outputs(subject.pixels), variant)
+    runner = tensorrt.execute(data) if tensorrt else CpuSession(data, literally=True)
+    errors = _check(probes, from_torch, runner.outputs(probes.pixels), variant)
     if tensorrt:  # A plan has no room for it, and a prefix would make it unreadable to other tools.
         write_output(output.with_name(output.name + ".json"), json.dumps(metadata).encode())
     write_output(output, data)
@@ -63,33 +62,33 @@ def write_standalone(folder: Path, output: Path, options: ExportOptions) -> Expo
     )
 
 
-def with_pictures(subject: Subject, options: ExportOptions) -> Subject:
+def with_pictures(probes: ReferenceProbes, options: ExportOptions) -> ReferenceProbes:
     if options.pictures is None:
-        return subject
+        return probes
     if options.precision != "int8":
         raise UsageError("--pictures calibrates INT8; add --precision int8.")
-    return replace(subject, calibration=_read_sample(Path(options.pictures), subject))
+    return replace(probes, calibration=_read_sample(Path(options.pictures), probes))
 
 
-def _read_sample(folder: Path, subject: Subject) -> Pixels:
+def _read_sample(folder: Path, probes: ReferenceProbes) -> Pixels:
     if not (paths := list(find_files(folder)) if folder.is_dir() else []):
         raise FewsightError(f"--pictures needs a folder with pictures, and {folder} is none.")
     sample = Split.of_files({"any": paths[:: len(paths) // (_CALIBRATION_PICTURES + 1) + 1]})
-    sized = at_size(sample, subject.manifest.preprocessing)
+    sized = at_size(sample, probes.manifest.preprocessing)
     return sized.pixels(np.arange(len(sized)))
 
 
-def _variant(subject: Subject, options: ExportOptions, is_plan: bool) -> str:
+def _variant(probes: ReferenceProbes, options: ExportOptions, is_plan: bool) -> str:
     if options.precision != "int8":
         return variants.FP16 if options.precision == "fp16" else variants.FP32
     # One range for a whole tensor is too coarse for a transformer.
     return (
-        variants.SYMMETRIC if is_plan or variants.is_convolutional(subject) else variants.BLOCKWISE
+        variants.SYMMETRIC if is_plan or variants.is_convolutional(probes) else variants.BLOCKWISE
     )
 
 
-def _metadata(subject: Subject, variant: str, options: ExportOptions) -> dict[str, Any]:
-    manifest = subject.manifest
+def _metadata(probes: ReferenceProbes, variant: str, options: ExportOptions) -> dict[str, Any]:
+    manifest = probes.manifest
     described: dict[str, Any] = {
         "preprocessing": {
             "input": INPUT,
@@ -110,11 +109,11 @@ def _metadata(subject: Subject, variant: str, options: ExportOptions) -> dict[st
 
 
 def _graph(
-    subject: Subject, variant: str, options: ExportOptions, metadata: dict[str, Any]
+    probes: ReferenceProbes, variant: str, options: ExportOptions, metadata: dict[str, Any]
 ) -> bytes:
-    model = onnx.load_from_string(variants.derive(subject, variant, any_batch=True))
+    model = onnx.load_from_string(variants.derive(probes, variant, any_batch=True))
     if options.with_head:
-        append_head(model, subject.head)
+        append_head(model, probes.head)
     if options.float_input:
         model.graph.input[0].type.tensor_type.elem_type = onnx.TensorProto.FLOAT
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
@@ -122,11 +121,11 @@ def _graph(
 
 
 def _check(
-    subject: Subject, from_torch: Floats, outputs: Arrays, variant: str
+    probes: ReferenceProbes, from_torch: Floats, outputs: Arrays, variant: str
 ) -> tuple[float, float]:
     """The errors of the embeddings and of the unknown scores."""
     embeddings = outputs[OUTPUT]
-    found = replace(subject, reference=from_torch).judge(embeddings)
+    found = replace(probes, reference=from_torch).judge(embeddings)
     if variant == variants.FP32:
         require_parity(from_torch, embeddings)
     elif not found.holds:
@@ -135,17 +134,17 @@ def _check(
             "Nothing was written; use a higher --precision."
         )
     if UNKNOWN_SCORE in outputs:
-        scores = subject.head.score(embeddings)
-        moved = np.abs(outputs[UNKNOWN_SCORE][:, 0] - scores.unknown_score) / subject.score_spread
+        scores = probes.head.score(embeddings)
+        moved = np.abs(outputs[UNKNOWN_SCORE][:, 0] - scores.unknown_score) / probes.score_spread
         shifted = np.abs(outputs[PROBABILITIES] - scores.probabilities)
         if not np.maximum(moved.max(), shifted.max()) <= _HEAD_TOLERANCE:
             raise FewsightError("The exported head disagrees with the model's; please report this.")
     return relative_error(from_torch, embeddings), found.score_error
 
 
-def _torch_embeddings(subject: Subject) -> Floats:
+def _torch_embeddings(probes: ReferenceProbes) -> Floats:
     import torch
 
     with torch.no_grad():
-        embeddings: Floats = subject.encoder()(torch.tensor(subject.pixels)).numpy()
+        embeddings: Floats = probes.encoder()(torch.tensor(probes.pixels)).numpy()
     return embeddings

@@ -3,14 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ..toolkit.errors import FewsightError
+from ..toolkit.common.errors import FewsightError
 from .adaptation.options import AdaptOptions
 from .results import Candidate, Cleared, Result, SourceChange
 
 if TYPE_CHECKING:
+    from .adaptation.findings import Finding
     from .adaptation.pipeline import adapt
     from .adaptation.report import AdaptReport
-    from .adaptation.review import Finding
     from .recognizer import Recognizer
 
 __all__ = [
@@ -30,7 +30,7 @@ __all__ = [
 _HOMES = {
     "adapt": ".adaptation.pipeline",
     "AdaptReport": ".adaptation.report",
-    "Finding": ".adaptation.review",
+    "Finding": ".adaptation.findings",
     "Recognizer": ".recognizer",
 }
 

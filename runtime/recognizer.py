@@ -13,20 +13,25 @@ import numpy as np
 from PIL import Image
 
 from ..toolkit.choices import EngineName, Precision
+from ..toolkit.common.errors import UnreadableError
+from ..toolkit.common.parallel import ordered_map
 from ..toolkit.data.pictures import Picture, path_of
-from ..toolkit.errors import UnreadableError
-from ..toolkit.parallel import ordered_map
-from .following import ModelFolder
-from .results import Box, Report, Result
-from .stream.files import answer_frame
-from .stream.frames import Frame
-from .stream.options import WatchOptions
-from .stream.sources import Source
-from .stream.watching import watch
+from .inference.batching import answer_frame
+from .inference.hot_reload import ModelFolder
+from .results import Box, Message, Result
+from .sources.frames import Frame
+from .sources.resolving import Source
+from .station.options import WatchOptions
+from .station.watching import watch
 
 
 class Recognizer:
-    """Names what it was taught and says "unknown" to the rest. Threads may share one."""
+    """Names what it was taught and says "unknown" to the rest. Threads may share one.
+
+    Example:
+        recognizer = Recognizer.load("shop")
+        print(recognizer.predict("photo.jpg").label)
+    """
 
     def __init__(self, folder: ModelFolder) -> None:
         """Use `load`."""
@@ -40,11 +45,21 @@ class Recognizer:
         engine: EngineName = "auto",
         precision: Precision = "auto",
     ) -> Recognizer:
-        """Open a model folder. This needs neither Torch nor the network."""
+        """Open a model folder. This needs neither Torch nor the network.
+
+        Args:
+            model: A folder that `adapt` wrote.
+            engine: What executes the encoder; "auto" takes the fastest that works here.
+            precision: "auto" takes the fastest that agrees with FP32.
+
+        Raises:
+            FewsightError: If the model is damaged, or the engine that was named does not work.
+        """
         return cls(ModelFolder(Path(model), engine, precision))
 
     @property
     def labels(self) -> tuple[str, ...]:
+        """The names of the classes."""
         return tuple(self._folder.current.manifest.labels)
 
     @property
@@ -57,9 +72,20 @@ class Recognizer:
     @overload
     def predict(self, pictures: Sequence[Picture]) -> list[Result]: ...
     def predict(self, pictures: Picture | Sequence[Picture]) -> Result | list[Result]:
-        """A result for a path, Pillow image or RGB array; a list of them for a sequence.
+        """Recognise one picture, or each of several.
 
-        Raises `FewsightError` if a picture cannot be read.
+        Args:
+            pictures: A path, a Pillow image or an RGB array of bytes; or a sequence of those.
+
+        Returns:
+            A result, or for a sequence a list of them in its order.
+
+        Raises:
+            FewsightError: If a picture cannot be read.
+
+        Example:
+            for result in recognizer.predict(["a.jpg", "b.jpg"]):
+                print(result.status, result.label)
         """
         model = self._folder.current
 
@@ -73,7 +99,7 @@ class Recognizer:
             isinstance(pictures, np.ndarray) and pictures.ndim != 4
         ):
             return predict_one(pictures)
-        return list(ordered_map(predict_one, pictures, model.engine.backend.workers))
+        return list(ordered_map(predict_one, pictures, model.workers))
 
     def stream(
         self,
@@ -82,14 +108,25 @@ class Recognizer:
         events: bool = False,
         objects: bool = False,
         stop: threading.Event | None = None,
-    ) -> Generator[Report, None, None]:
-        """What `fewsight run` reports, for pictures, folders, globs, clips and cameras.
+    ) -> Generator[Message, None, None]:
+        """Yield what `fewsight run` prints. A model that changes on disk is reloaded meanwhile.
 
-        What cannot be read gives a result with the status "error", and the rest goes on. A live
-        source ends when `stop` is set or the generator is closed. A model that changes on disk
-        is picked up between frames.
+        Args:
+            sources: Pictures, folders, globs and clips, and as the last one a camera.
+            roi: Look only at this x, y, width and height.
+            events: Give one event for each thing that is put on a scale or a fixture.
+            objects: Give one event for each thing that a fixed camera sees.
+            stop: Ends a live source when set, as closing the generator does.
+
+        Yields:
+            A `Result`, `Cleared` or `SourceChange`. What cannot be read gives a result with the
+            status "error", and the rest goes on.
+
+        Example:
+            for message in recognizer.stream("belt.mp4", objects=True):
+                print(message.to_dict())
         """
         options = WatchOptions(roi=roi, events=events, objects=objects)
         with closing(watch(self._folder, sources, options, stop or threading.Event())) as steps:
             for step in steps:
-                yield from step.reports
+                yield from step.messages

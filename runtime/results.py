@@ -12,6 +12,8 @@ Box = tuple[int, int, int, int]  # x, y, width, height
 
 @dataclass(frozen=True)
 class Candidate:
+    """One of the classes that are nearest to a picture."""
+
     label: str
     class_id: int
     probability: float
@@ -19,7 +21,14 @@ class Candidate:
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """`label`, `class_id` and `confidence` are None unless the status is "known"."""
+    """The answer for a picture, a frame or a thing.
+
+    `label`, `class_id` and `confidence` are None unless the status is "known".
+
+    Example:
+        result = recognizer.predict("photo.jpg")
+        print(result.label or f"unknown; the nearest is {result.candidates[0].label}")
+    """
 
     type: Literal["result", "event"] = "result"  # of a picture or frame, or of a thing
     status: Status
@@ -83,7 +92,7 @@ class Cleared:
         return _present(**vars(self))
 
 
-Report = Result | SourceChange | Cleared
+Message = Result | SourceChange | Cleared
 
 
 def _present(**fields: Any) -> dict[str, Any]:

@@ -1,3 +1,4 @@
+import os
 import shutil
 import sys
 
@@ -7,6 +8,11 @@ import fewsight.toolkit  # noqa: F401  (Telemetry goes off before a test imports
 from support.catalogue import SMALL_TASKS, save_benchmark
 from support.drawing import save_classes, swatches
 from support.needs import data_folder
+
+
+def pytest_itemcollected(item):
+    if "data" in item.fixturenames:
+        item.add_marker("slow")
 
 
 def pytest_runtest_setup(item):
@@ -19,7 +25,9 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session", autouse=True)
 def cache(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cache")
+    """One for all workers, so that each encoder is exported once."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache"
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FEWSIGHT_CACHE", str(folder))
         yield folder
@@ -35,6 +43,14 @@ def transformer(tmp_path_factory):
     from support.weights import save_encoder
 
     return save_encoder(tmp_path_factory.mktemp("weights") / "tiny-vit", "transformer")
+
+
+@pytest.fixture(scope="session")
+def with_centre(tmp_path_factory):
+    """A tiny DINOv2, whose embedding has a centre half as the default's has."""
+    from support.weights import save_dinov2
+
+    return save_dinov2(tmp_path_factory.mktemp("weights") / "tiny-dinov2")
 
 
 @pytest.fixture(scope="session")
@@ -90,8 +106,8 @@ def fake_gpu(monkeypatch, tmp_path, cache):
     """A GPU with a fake TensorRT, no plans yet, and no CUDA provider."""
     import onnxruntime
 
-    from fewsight.export.backends import gpu
-    from fewsight.export.backends.tensorrt_library import tensorrt_library
+    from fewsight.export.engines import gpu
+    from fewsight.export.engines.tensorrt.library import tensorrt_library
     from support import fake_gpu
 
     cuda = fake_gpu.Cuda()

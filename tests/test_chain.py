@@ -2,9 +2,13 @@
 
 import shutil
 
+import pytest
+
 from support.catalogue import SMALL_TASKS, patterned
 from support.command import fewsight, json_lines
 from support.drawing import save_classes
+
+pytestmark = pytest.mark.slow
 
 
 def test_train_export_copy_adapt_and_run_offline(benchmark, transformer, tmp_path):

@@ -21,6 +21,7 @@ def test_every_command_has_an_example():
         assert f"fewsight {name}" in command.epilog
 
 
+@pytest.mark.slow
 def test_adapt_then_run_with_the_hub_switched_off(tmp_path, examples, transformer, labelled):
     adapted = fewsight("adapt", examples, "-o", tmp_path / "shop", "--encoder", transformer)
     copy = shutil.copytree(tmp_path / "shop", tmp_path / "elsewhere")

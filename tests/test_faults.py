@@ -12,7 +12,8 @@ from pathlib import Path
 import onnx
 import pytest
 
-from fewsight.runtime import AdaptOptions, Recognizer, adapt, editing
+from fewsight.runtime import AdaptOptions, Recognizer, adapt
+from fewsight.runtime.adaptation import editing
 from fewsight.toolkit.model.storage import StoredModel
 from support import saboteur
 from support.command import FEWSIGHT, fewsight, free_port
@@ -57,6 +58,7 @@ def litter(folder):
 
 @pytest.mark.parametrize("fault", ["kill", "ENOSPC"])
 @pytest.mark.parametrize("command", ["adapt", "classes", "calibrate", "update"])
+@pytest.mark.slow
 def test_a_fault_at_any_step_leaves_the_old_model_or_the_new(
     own_model, others, other_model, transformer, command, fault
 ):
@@ -81,6 +83,7 @@ def test_a_fault_at_any_step_leaves_the_old_model_or_the_new(
     assert fault == "kill" or "No space left on device" in said
 
 
+@pytest.mark.slow
 def test_a_killed_first_write_does_not_bar_the_folder(tmp_path, others, transformer):
     (site := tmp_path / "site").mkdir()
     options = ["--mode=instant", "--encoder", transformer]
@@ -94,6 +97,7 @@ def test_a_killed_first_write_does_not_bar_the_folder(tmp_path, others, transfor
 
 
 @pytest.mark.parametrize("fault", ["kill", "ENOSPC"])
+@pytest.mark.slow
 def test_a_fault_in_an_export_leaves_the_old_file_or_the_new(model, tmp_path, fault):
     (site := tmp_path / "site").mkdir()
     (site / "shop.onnx").write_bytes(b"old")
@@ -123,6 +127,7 @@ def test_a_write_that_is_cut_off_names_its_file_and_changes_nothing(own_model, o
     assert not litter(own_model)
 
 
+@pytest.mark.slow
 def test_a_read_only_model_runs_and_says_why_it_cannot_change(own_model, examples):
     writes, _ = sabotage("EROFS", own_model, "run", own_model, examples / "red")
     shutil.rmtree(f"{own_model}-clean")
@@ -159,6 +164,7 @@ def test_a_folder_that_is_no_model_is_never_written(tmp_path, examples, model, b
     assert [path.name for path in tmp_path.iterdir()] == ["manifest.json"]
 
 
+@pytest.mark.slow
 def test_no_network_for_the_first_download_is_named(tmp_path, examples):
     nowhere = {
         "HF_ENDPOINT": f"http://127.0.0.1:{free_port()}",

@@ -13,7 +13,7 @@ from support.drawing import swatch
 CAPPED = """
 import resource, sys
 from fewsight.toolkit.data.pictures import read_picture
-from fewsight.toolkit.errors import UnreadableError
+from fewsight.toolkit.common.errors import UnreadableError
 
 resource.setrlimit(resource.RLIMIT_DATA, (200 * 10**6,) * 2)
 try:

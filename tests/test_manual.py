@@ -67,6 +67,7 @@ def desk(tmp_path_factory, transformer, stage_one):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if commands(p) or blocks(p, "python")], ids=lambda page: page.name
 )
+@pytest.mark.slow
 def test_the_commands_of_a_page_work_in_its_order(page, desk, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(desk, tmp_path / "desk", symlinks=True))
     for arguments in commands(page):

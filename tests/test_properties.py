@@ -8,11 +8,11 @@ import pytest
 import torch
 from PIL import Image
 
-from fewsight.runtime.adaptation.instant import fit_instant
-from fewsight.runtime.stream.background import Blob
-from fewsight.runtime.stream.tracking import Tracker
+from fewsight.runtime.adaptation.fitting.instant import fit_instant
+from fewsight.runtime.detection.boxes import Detection
+from fewsight.runtime.detection.tracker import Tracker
+from fewsight.toolkit.common.errors import FewsightError
 from fewsight.toolkit.data.pictures import read_picture
-from fewsight.toolkit.errors import FewsightError
 from fewsight.toolkit.methods.classifier import OpenSetClassifier
 from fewsight.toolkit.model.head import Head, unit
 from fewsight.toolkit.model.manifest import Manifest
@@ -88,7 +88,7 @@ def test_each_thing_in_its_own_lane_is_one_track_that_ends(random):
         for age in range(random.integers(10, 60)):
             x, y = round(300 + speed * age + random.normal(0, 0.5)), 60 * lane
             if age < 3 or age % 4 or random.random() < 0.5:  # It is missed now and then.
-                frames[start + age].append(Blob((x, y, side, side), side * side, False))
+                frames[start + age].append(Detection((x, y, side, side), side * side, False))
 
     ended = []
     for index, blobs in enumerate(frames):

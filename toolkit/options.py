@@ -3,15 +3,14 @@
 Each field is also an option of the command, with its `Help` as the description.
 """
 
-import os
 from dataclasses import dataclass
-from typing import Annotated, Literal, TypeAlias, get_args
+from typing import Annotated, Literal, get_args
 
-from .choices import MAX_SIZE, MIN_SIZE, Help, SplitName, check_fields, require_choice
-from .devices import require_device_name
-from .errors import UsageError
+from .choices import MAX_SIZE, MIN_SIZE, SplitName
+from .common.devices import require_device_name
+from .common.errors import UsageError
+from .common.validation import Help, StrPath, check_fields, validated
 
-Place: TypeAlias = str | os.PathLike[str]
 Method = Literal["protonet", "baseline", "baseline++", "snatcher-l", "oal", "ofl", "ofl-lite"]
 
 _RATE = (1e-9, 1e3)
@@ -30,7 +29,9 @@ Bgr = Annotated[bool, Help("The FEAT, TANE or RFS checkpoint was trained on BGR 
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunOptions:
+class TorchOptions:
+    """What every command that trains can be told."""
+
     seed: Seed = 0
     device: Device = "auto"
     mixed_precision: Annotated[
@@ -38,14 +39,20 @@ class RunOptions:
     ] = None
 
     def __post_init__(self) -> None:
-        require_device_name(self.device)
         check_fields(self)
+        require_device_name(self.device)
 
 
 @dataclass(frozen=True, kw_only=True)
-class PretrainOptions(RunOptions):
+class PretrainOptions(TorchOptions):
+    """The options of `fewsight pretrain`, by keyword. A wrong value raises `FewsightError`.
+
+    Example:
+        PretrainOptions(encoder="conv4", epochs=15)
+    """
+
     encoder: Annotated[
-        Place, Help("resnet12, conv4, or a pretrained encoder to go on from.", metavar="NAME")
+        StrPath, Help("resnet12, conv4, or a pretrained encoder to go on from.", metavar="NAME")
     ] = "resnet12"
     size: Size = None
     classifier: Annotated[Literal["linear", "cosine"], Help("cosine is that of Baseline++.")] = (
@@ -61,13 +68,19 @@ class PretrainOptions(RunOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainOptions(RunOptions):
+class TrainOptions(TorchOptions):
+    """The options of `fewsight train`, by keyword. A wrong value raises `FewsightError`.
+
+    Example:
+        TrainOptions(start="encoder", tune="encoder")
+    """
+
     start: Annotated[
-        Place | None,
+        StrPath | None,
         Help("What pretrain made, or a FEAT, TANE or RFS file.", flag="--from", metavar="MODEL"),
     ] = None
     encoder: Annotated[
-        Place | None, Help("An encoder as for adapt.  [default: dinov2-small]", metavar="NAME")
+        StrPath | None, Help("An encoder as for adapt.  [default: dinov2-small]", metavar="NAME")
     ] = None
     size: Size = None
     bgr: Bgr = False
@@ -108,7 +121,13 @@ class TrainOptions(RunOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class EpisodeOptions(RunOptions):
+class EpisodeOptions(TorchOptions):
+    """The options of `fewsight episodes`, by keyword. A wrong value raises `FewsightError`.
+
+    Example:
+        EpisodeOptions(methods=("oal", "ofl-lite"), shots=1)
+    """
+
     methods: Annotated[
         tuple[str, ...],
         Help(
@@ -124,11 +143,11 @@ class EpisodeOptions(RunOptions):
     tasks: Annotated[int, Help("How many tasks to average.", _TASKS)] = 600
     split: Annotated[SplitName, Help("Choose settings on val, and report test.")] = "test"
     unknown_data: Annotated[
-        Place | None,
+        StrPath | None,
         Help("Take the unknown classes from this data set (Table 12).", metavar="DATA"),
     ] = None
     base: Annotated[
-        Place | None, Help("The base set of ofl.  [default: DATA's train split]", metavar="DATA")
+        StrPath | None, Help("The base set of ofl.  [default: DATA's train split]", metavar="DATA")
     ] = None
     base_classes: Annotated[int | None, Help("Use only so many (Table 5).", _COUNT)] = None
     tune: Annotated[Literal["full", "head"], Help("What Stage 2 tunes.")] = "full"
@@ -148,20 +167,20 @@ class EpisodeOptions(RunOptions):
     regularise: Annotated[bool, Help("ofl stays near its start on base pictures (Table 2).")] = (
         False
     )
-    plots: Annotated[Place | None, Help("Draw Figures 3 to 5 here.", metavar="FOLDER")] = None
+    plots: Annotated[StrPath | None, Help("Draw Figures 3 to 5 here.", metavar="FOLDER")] = None
     size: Size = None
     bgr: Bgr = False
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         if isinstance(self.methods, str):
             raise UsageError(f"methods is a sequence of names, such as ({self.methods!r},).")
+        super().__post_init__()
         for method in self.methods:
-            require_choice("--method", method, Method)
+            validated("--method", method, Method)
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReproduceOptions(RunOptions):
+class ReproduceOptions(TorchOptions):
     table: Annotated[int, Help("The number of one of the paper's result tables.")] = 1
     schedule: Annotated[
         Literal["paper", "short"], Help("short is Conv-4 for a CPU; the options below override it.")
@@ -172,4 +191,6 @@ class ReproduceOptions(RunOptions):
     steps: Annotated[int | None, Help("Of Stage 2.", _COUNT)] = None
     tasks: Annotated[int | None, Help("For methods with a frozen encoder.", _TASKS)] = None
     tuned_tasks: Annotated[int | None, Help("For methods that tune it.", _TASKS)] = None
-    other: Annotated[Place | None, Help("The second data set of Table 12.", metavar="DATA")] = None
+    other: Annotated[StrPath | None, Help("The second data set of Table 12.", metavar="DATA")] = (
+        None
+    )

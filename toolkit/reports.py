@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from .text import percent, table
+from .common.text import percent, table
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,13 +7,13 @@ from collections.abc import Collection
 
 import numpy as np
 
-from ...toolkit.arrays import Pixels
+from ...toolkit.common.arrays import Pixels
+from ...toolkit.common.errors import FewsightError
+from ...toolkit.common.progress import log
 from ...toolkit.data.datasets import open_dataset
 from ...toolkit.data.picture_bank import at_size
 from ...toolkit.data.splits import Split
-from ...toolkit.errors import FewsightError
 from ...toolkit.model.preprocessing import Preprocessing
-from ...toolkit.progress import log
 
 MOST_PICTURES = 512
 LEAST_CLASSES = 32  # With fewer, the paper's Table 5 does worse than with none.

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ...export.backends.onnx_runtime import CpuBackend
-from ...toolkit.arrays import Floats, Pixels
-from ...toolkit.parallel import ordered_map
-from ...toolkit.progress import track
+from ...export.engines.onnx_runtime import CpuBackend
+from ...toolkit.common.arrays import Floats, Pixels
+from ...toolkit.common.parallel import ordered_map
+from ...toolkit.common.progress import track
 
 
 def embed_exactly(graph: bytes | Path, pixels: Pixels, description: str) -> Floats:

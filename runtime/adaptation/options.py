@@ -3,24 +3,31 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from ...toolkit.choices import Help, Mode, RecipeName, check_fields
-from ...toolkit.devices import require_device_name
-from ...toolkit.errors import UsageError
-from ...toolkit.options import Device, Place, Seed, Size
+from ...toolkit.choices import Mode, RecipeName
+from ...toolkit.common.devices import require_device_name
+from ...toolkit.common.errors import UsageError
+from ...toolkit.common.validation import Help, StrPath, check_fields
+from ...toolkit.options import Device, Seed, Size
 
 
 @dataclass(frozen=True, kw_only=True)
 class AdaptOptions:
-    """Each field is the option of `fewsight adapt` with the same name; `start` is `--from`."""
+    """Each field is the option of `fewsight adapt` with the same name; `start` is `--from`.
+
+    A wrong value raises `FewsightError`.
+
+    Example:
+        AdaptOptions(encoder="resnet18", mode="instant", unknown="others/")
+    """
 
     encoder: Annotated[
-        Place | None,
+        StrPath | None,
         Help(
             "dinov2-small (the default), resnet18, a timm name or a weights folder.", metavar="NAME"
         ),
     ] = None
     start: Annotated[
-        Place | None, Help("A model that `fewsight train` made.", flag="--from", metavar="STAGE1")
+        StrPath | None, Help("A model that `fewsight train` made.", flag="--from", metavar="STAGE1")
     ] = None
     size: Size = None
     mode: Annotated[
@@ -39,13 +46,13 @@ class AdaptOptions:
         Help("Pictures a step of full; fewer need less memory.  [default: 16]", (2, 4096)),
     ] = None
     unknown: Annotated[
-        Place | None, Help("Pictures of other things, to calibrate with.", metavar="FOLDER")
+        StrPath | None, Help("Pictures of other things, to calibrate with.", metavar="FOLDER")
     ] = None
     empty: Annotated[
-        Place | None, Help("Pictures of the scene with nothing in it.", metavar="FOLDER")
+        StrPath | None, Help("Pictures of the scene with nothing in it.", metavar="FOLDER")
     ] = None
     base: Annotated[
-        Place | None, Help("Many other classes to train against: OAL-OFL.", metavar="FOLDER")
+        StrPath | None, Help("Many other classes to train against: OAL-OFL.", metavar="FOLDER")
     ] = None
     recipe: Annotated[RecipeName | None, Help("paper trains as the paper's Table 7.")] = None
     seed: Seed = 0

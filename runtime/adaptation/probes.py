@@ -5,7 +5,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from ...toolkit.arrays import Pixels
+from ...toolkit.common.arrays import Pixels
 
 PROBE_COUNT = 16
 

@@ -8,13 +8,16 @@ from pathlib import Path
 from ...toolkit.choices import Mode
 from ...toolkit.model.manifest import Trust
 from ...toolkit.model.storage import StoredModel
-from .knowledge import Knowledge
-from .review import Finding, review
+from .draft import ModelDraft
+from .findings import Finding, find_problems
 
 
 @dataclass(frozen=True, kw_only=True)
 class AdaptReport:
-    """The shares come from held-out examples, and are None where there were too few."""
+    """What to expect of a model.
+
+    The shares come from held-out examples, and are None where there were too few.
+    """
 
     path: Path
     model: str
@@ -31,7 +34,7 @@ class AdaptReport:
 
     @classmethod
     def of(
-        cls, model: StoredModel, knowledge: Knowledge, engine: str | None, unreadable: list[str]
+        cls, model: StoredModel, knowledge: ModelDraft, engine: str | None, unreadable: list[str]
     ) -> AdaptReport:
         manifest, point = model.manifest, model.manifest.operating_point
         return cls(
@@ -44,7 +47,7 @@ class AdaptReport:
             unknown_rejected=point.unknown_rejected,
             trust=point.trust,
             notes=point.notes,
-            findings=tuple(review(knowledge, model.head())),
+            findings=tuple(find_problems(knowledge, model.head())),
             engine=engine,
             unreadable=tuple(unreadable),
         )

@@ -11,14 +11,14 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from ...toolkit.errors import FewsightError, explained
-from .faults import GoneError, NotNowError
+from ...toolkit.common.errors import FewsightError, user_message
+from .errors import GoneError, NotNowError
 from .guard import PAGE_FOLDER, Access, Guard
+from .model_editor import ModelEditor
 from .model_routes import model_routes
 from .monitor import Monitor
 from .regions import SavedRegion
 from .stream_routes import stream_routes
-from .teacher import Teacher
 
 _PAGE = Path(__file__).with_name("static")
 _STATUSES = {GoneError: 404, NotNowError: 409, FewsightError: 400, OSError: 500}
@@ -26,7 +26,11 @@ _COOKIE_SECONDS = 30 * 86400
 
 
 def make_app(
-    monitor: Monitor, teacher: Teacher, region: SavedRegion, access: Access, stop: threading.Event
+    monitor: Monitor,
+    editor: ModelEditor,
+    region: SavedRegion,
+    access: Access,
+    stop: threading.Event,
 ) -> ASGIApp:
     app = FastAPI(
         title="fewsight",
@@ -37,8 +41,8 @@ def make_app(
         dependencies=[Depends(HTTPBearer(auto_error=False))],  # for OpenAPI; the guard checks it
         generate_unique_id_function=lambda route: route.name,
     )
-    app.include_router(stream_routes(monitor, teacher, region, stop))
-    app.include_router(model_routes(monitor, teacher))
+    app.include_router(stream_routes(monitor, editor, region, stop))
+    app.include_router(model_routes(monitor, editor))
     app.mount(PAGE_FOLDER, StaticFiles(directory=_PAGE))
     for kind in (*_STATUSES, RequestValidationError):
         app.add_exception_handler(kind, _refusal)
@@ -62,4 +66,4 @@ async def _refusal(_: Request, error: Exception) -> Response:
         faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors())
         return JSONResponse({"detail": " ".join(faults)}, 422)
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
-    return JSONResponse({"detail": explained(error)}, status)
+    return JSONResponse({"detail": user_message(error)}, status)

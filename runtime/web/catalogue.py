@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ...toolkit.evaluation.metrics import share
+from ...toolkit.methods.metrics import share
 from ...toolkit.model.examples import picture_key
 from ...toolkit.model.manifest import Target
 from ...toolkit.model.storage import StoredModel
-from ..adaptation.calibration import Evidence, choose_threshold
-from ..adaptation.knowledge import Knowledge
-from ..adaptation.review import review
+from ..adaptation.calibration.threshold import HeldOutScores, choose_threshold
+from ..adaptation.draft import ModelDraft
+from ..adaptation.findings import find_problems
 from .schemas import Catalogue, Quality, TaughtClass, Tradeoff
 
 _KEEP_PERCENT = range(50, 100)
@@ -26,8 +26,8 @@ NO_CONTENTS = Contents(Catalogue(None, [], None), {})
 
 
 def contents_of(model: StoredModel) -> Contents:
-    knowledge, manifest = Knowledge.read(model), model.manifest
-    taught, point = knowledge.taught(), manifest.operating_point
+    draft, manifest = ModelDraft.read(model), model.manifest
+    taught, point = draft.taught(), manifest.operating_point
     classes = [TaughtClass(entry.id, entry.name, []) for entry in manifest.classes]
     keys = list(map(picture_key, taught.pictures))
     for label, key in zip(taught.labels, keys, strict=True):
@@ -39,15 +39,15 @@ def contents_of(model: StoredModel) -> Contents:
         unknown_rejected=point.unknown_rejected,
         trust=point.trust,
         target=point.target,
-        tradeoffs=_tradeoffs(knowledge.evidence()),
+        tradeoffs=_tradeoffs(draft.evidence()),
         notes=list(point.notes),
-        findings=review(knowledge, model.head()),
+        findings=find_problems(draft, model.head()),
     )
     pictures = dict(zip(keys, taught.pictures, strict=True))
     return Contents(Catalogue(manifest.id, classes, quality), pictures)
 
 
-def _tradeoffs(evidence: Evidence) -> list[Tradeoff]:
+def _tradeoffs(evidence: HeldOutScores) -> list[Tradeoff]:
     found = []
     for keep in (percent / 100 for percent in _KEEP_PERCENT):
         threshold, rule = choose_threshold(evidence, Target(aim="keep", share=keep))

@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from ...toolkit.arrays import Pixels
+from ...toolkit.common.arrays import Pixels
 from ...toolkit.data.pictures import read_picture
 from ...toolkit.model.preprocessing import fitted
-from ..results import Report, Result
-from ..stream.background import changed_share, thumbnail
-from ..stream.frames import within
-from ..stream.picking import Pick, Picker
-from ..stream.steps import Step
-from .faults import GoneError
+from ..detection.background import changed_share, thumbnail
+from ..detection.example_selection import ExampleSelector, Shot
+from ..events.steps import Step
+from ..results import Message, Result
+from ..sources.frames import within
+from .errors import GoneError
 from .schemas import Unknown
 
 KEPT_EVENTS, KEPT_UNKNOWNS = 1000, 12
@@ -28,8 +28,8 @@ _LARGEST_SIDE = 640
 
 
 @dataclass(frozen=True)
-class _Stranger:
-    picks: list[Pick]
+class _UnknownThing:
+    picks: list[Shot]
     nearest: str | None
     small: Pixels
 
@@ -39,22 +39,22 @@ class History:
         self.answers: Counter[tuple[str, str]] = Counter()  # by status and label
         self.count = 0  # of events, ever
         self._events: deque[dict[str, Any]] = deque(maxlen=KEPT_EVENTS)
-        self._strangers: dict[str, _Stranger] = {}
+        self._unknowns: dict[str, _UnknownThing] = {}
         self._lock = threading.Lock()
         self._holding: Result | None = None
         self._told: object = None
         self._sampled = 0.0
 
     def add(self, step: Step) -> None:
-        for report in step.reports:
-            if isinstance(report, Result):
-                self.answers[report.status, report.label or ""] += 1
-            if isinstance(report, Result) and report.type == "result":
-                self._add_frame(report, step)
+        for message in step.messages:
+            if isinstance(message, Result):
+                self.answers[message.status, message.label or ""] += 1
+            if isinstance(message, Result) and message.type == "result":
+                self._add_frame(message, step)
                 continue
-            self._tell(report)
-            if isinstance(report, Result) and report.status == "unknown":
-                self._keep(report, step.crops[str(report.event_id)])
+            self._tell(message)
+            if isinstance(message, Result) and message.status == "unknown":
+                self._keep(message, step.crops[str(message.event_id)])
 
     def since(self, count: int) -> list[tuple[int, dict[str, Any]]]:
         """Numbered from 1. A follower that is too far behind misses the oldest."""
@@ -65,16 +65,16 @@ class History:
 
     def unknowns(self) -> list[Unknown]:
         with self._lock:
-            return [Unknown(id, len(s.picks), s.nearest) for id, s in self._strangers.items()][::-1]
+            return [Unknown(id, len(s.picks), s.nearest) for id, s in self._unknowns.items()][::-1]
 
-    def pictures_of(self, unknown_id: str) -> list[Pick]:
-        if (stranger := self._strangers.get(unknown_id)) is None:
+    def pictures_of(self, unknown_id: str) -> list[Shot]:
+        if (unknown := self._unknowns.get(unknown_id)) is None:
             raise GoneError("That unknown thing is no longer kept. Show it again.")
-        return stranger.picks
+        return unknown.picks
 
     def forget(self, unknown_id: str) -> None:
         with self._lock:
-            self._strangers.pop(unknown_id, None)
+            self._unknowns.pop(unknown_id, None)
 
     def _add_frame(self, result: Result, step: Step) -> None:
         answer, now = (result.status, result.class_id), result.time or 0
@@ -90,20 +90,20 @@ class History:
             self._sampled, region = now, within(read_picture(step.frame.picture), result.box)
             small = thumbnail(region)
             with self._lock:
-                held = [s.small for s in self._strangers.values() if s.small.shape == small.shape]
+                held = [s.small for s in self._unknowns.values() if s.small.shape == small.shape]
             if all(changed_share(small, other) > _OTHER_SCENE for other in held):
                 self._keep(result, [region])
 
-    def _tell(self, report: Report) -> None:
+    def _tell(self, message: Message) -> None:
         with self._lock:
-            self._events.append(report.to_dict())
+            self._events.append(message.to_dict())
             self.count += 1
 
     def _keep(self, result: Result, views: list[Pixels]) -> None:
-        key, picker = result.event_id or uuid.uuid4().hex, Picker(len(views))
+        key, picker = result.event_id or uuid.uuid4().hex, ExampleSelector(len(views))
         for number, view in enumerate(views):
             picker.offer(f"unknown-{key[:12]}-frame{number}", fitted(view, _LARGEST_SIDE))
         nearest = result.candidates[0].label if result.candidates else None
-        stranger = _Stranger(picker.chosen(), nearest, thumbnail(views[0]))
+        unknown = _UnknownThing(picker.chosen(), nearest, thumbnail(views[0]))
         with self._lock:
-            self._strangers = dict([*self._strangers.items(), (key, stranger)][-KEPT_UNKNOWNS:])
+            self._unknowns = dict([*self._unknowns.items(), (key, unknown)][-KEPT_UNKNOWNS:])

@@ -11,8 +11,8 @@ from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
 
-from ...toolkit.errors import explained
-from ...toolkit.progress import listener
+from ...toolkit.common.errors import user_message
+from ...toolkit.common.progress import listener
 from .schemas import JobKind, JobState
 
 _KILLED = -9  # Windows has no signal.SIGKILL.
@@ -70,7 +70,7 @@ def _perform(work: Callable[[], object], news: Connection) -> None:
     try:
         work()
     except Exception as error:
-        if (message := explained(error)) is None:
+        if (message := user_message(error)) is None:
             raise
         news.send({"error": message})
 

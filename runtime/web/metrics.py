@@ -6,20 +6,20 @@ from collections.abc import Iterator
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 
+from .model_editor import ModelEditor
 from .monitor import Monitor
-from .teacher import Teacher
 
 
 class Metrics:
-    def __init__(self, monitor: Monitor, teacher: Teacher) -> None:
-        self._monitor, self._teacher = monitor, teacher
+    def __init__(self, monitor: Monitor, editor: ModelEditor) -> None:
+        self._monitor, self._editor = monitor, editor
 
     def collect(self) -> Iterator[Metric]:
-        monitor, model, job = self._monitor, self._teacher.model, self._teacher.job
+        monitor, model, job = self._monitor, self._editor.model, self._editor.job
         camera = monitor.camera()
         for name, about, count in [
             ("frames", "Frames that were looked at.", monitor.frames),
-            ("stale_frames", "Frames that a newer one overtook.", monitor.dropped),
+            ("stale_frames", "Frames that a newer one overtook.", monitor.stale_frames),
             ("camera_losses", "Times that the camera was lost.", monitor.losses),
         ]:
             yield CounterMetricFamily(f"fewsight_{name}", about, count)

@@ -9,22 +9,22 @@ from typing import Annotated
 
 from fastapi import APIRouter, File, Form, Response, UploadFile
 
+from ...toolkit.common.errors import FewsightError, UnreadableError
 from ...toolkit.data.pictures import read_picture, read_picture_file
-from ...toolkit.errors import FewsightError, UnreadableError
-from .faults import NotNowError
+from .errors import NotNowError
+from .model_editor import ModelEditor
 from .monitor import Monitor
-from .schemas import MAX_NAME, Catalogue, JobState, Naming, Report, Taught, Threshold, Training
+from .schemas import MAX_NAME, Catalogue, JobState, MessageJson, Naming, Taught, Threshold, Training
 from .stream_routes import JPEG
-from .teacher import Teacher
 
 
-def model_routes(monitor: Monitor, teacher: Teacher) -> APIRouter:
+def model_routes(monitor: Monitor, editor: ModelEditor) -> APIRouter:
     routes = APIRouter(prefix="/api", tags=["model"])
 
     @routes.post("/recognize")
-    def recognize(picture: UploadFile) -> Report:
+    def recognize(picture: UploadFile) -> MessageJson:
         """The answer for one picture."""
-        if (model := teacher.model) is None:
+        if (model := editor.model) is None:
             raise NotNowError("There is no model yet. Teach a thing first.")
         try:
             pixels = read_picture_file(picture.file)
@@ -35,7 +35,7 @@ def model_routes(monitor: Monitor, teacher: Teacher) -> APIRouter:
     @routes.get("/classes")
     def classes() -> Catalogue:
         """The classes with the keys of their examples, and what to expect of the model."""
-        return teacher.contents().catalogue
+        return editor.contents().catalogue
 
     @routes.post("/classes")
     def teach(
@@ -55,7 +55,7 @@ def model_routes(monitor: Monitor, teacher: Teacher) -> APIRouter:
             if not paths:
                 raise FewsightError(" ".join(unreadable) or "Give pictures, a take or an unknown.")
             try:
-                taught = teacher.teach(name, paths)
+                taught = editor.teach(name, paths)
             except FewsightError as error:
                 place = re.escape(scratch) + r"[/\\](\d+[/\\])?"
                 raise type(error)(re.sub(place, "", str(error))) from None
@@ -67,43 +67,43 @@ def model_routes(monitor: Monitor, teacher: Teacher) -> APIRouter:
     @routes.patch("/classes/{class_id}", status_code=204)
     def rename(class_id: int, body: Naming) -> None:
         """Rename a class."""
-        teacher.rename(class_id, body.name)
+        editor.rename(class_id, body.name)
 
     @routes.delete("/classes/{class_id}", status_code=204)
     def remove(class_id: int) -> None:
         """Remove a class."""
-        teacher.remove(class_id)
+        editor.remove(class_id)
 
     @routes.get("/classes/{class_id}/examples/{key}", response_class=Response, responses=JPEG)
     def example(class_id: int, key: str) -> Response:
         """An example, as the encoder saw it."""
         lasting = {"Cache-Control": "private, max-age=86400"}
-        return Response(teacher.example(class_id, key), 200, lasting, "image/jpeg")
+        return Response(editor.example(class_id, key), 200, lasting, "image/jpeg")
 
     @routes.delete("/classes/{class_id}/examples/{key}", status_code=204)
     def remove_example(class_id: int, key: str) -> None:
         """Remove an example."""
-        teacher.remove_example(class_id, key)
+        editor.remove_example(class_id, key)
 
     @routes.put("/threshold", status_code=204)
     def calibrate(body: Threshold) -> None:
         """As `fewsight calibrate`."""
-        teacher.calibrate(body.target)
+        editor.calibrate(body.target)
 
     @routes.post("/rollback", status_code=204)
     def rollback() -> None:
         """Undo the last change."""
-        teacher.undo()
+        editor.undo()
 
     @routes.post("/training", status_code=202)
     def train(body: Training) -> JobState:
         """Adapt again in the background; the status shows its progress."""
-        return teacher.train(body.mode)
+        return editor.train(body.mode)
 
     @routes.delete("/training")
     def cancel() -> JobState:
         """Cancel it."""
-        return teacher.cancel()
+        return editor.cancel()
 
     return routes
 

@@ -11,19 +11,19 @@ from typing import cast
 
 import cv2
 
-from ...toolkit.arrays import Pixels
+from ...toolkit.common.arrays import Pixels
+from ...toolkit.common.errors import UnreadableError
+from ...toolkit.common.progress import log
 from ...toolkit.data.pictures import read_picture
-from ...toolkit.errors import UnreadableError
 from ...toolkit.model.preprocessing import fitted
-from ...toolkit.progress import log
+from ..detection.crops import Crop
+from ..events.steps import CurrentModel, Step, Watcher
 from ..results import Box, SourceChange
-from ..stream.frames import Frame, within
-from ..stream.options import WatchOptions
-from ..stream.sources import Clip, Live
-from ..stream.steps import CurrentModel, Step, Watcher
-from ..stream.views import View
-from ..stream.watching import watcher_for
-from .faults import NotNowError
+from ..sources.frames import Frame, within
+from ..sources.resolving import Clip, Live
+from ..station.options import WatchOptions
+from ..station.watching import watcher_for
+from .errors import NotNowError
 from .history import History
 from .schemas import Camera, CameraState, InView, Thing
 from .takes import Takes
@@ -33,11 +33,14 @@ _RATE_SECONDS = 3.0
 
 
 class Monitor:
-    """A watcher whose region can change without the camera being opened again."""
+    """The page's output, and a watcher whose region can change while the camera stays open."""
+
+    name, dropped, is_lossless = "previews", 0, False
+    fault: Exception | None = None
 
     def __init__(self, model: CurrentModel, part: Clip | Live, options: WatchOptions) -> None:
         self.options, self.history, self.takes = options, History(), Takes()
-        self.frames = self.dropped = self.losses = 0
+        self.frames = self.stale_frames = self.losses = 0
         self.shown: Step | None = None  # at most one in PREVIEW_SECONDS
         self._model, self._part = model, part
         self._watcher: tuple[WatchOptions, Watcher] | None = None
@@ -64,17 +67,21 @@ class Monitor:
     def finish(self) -> Step:
         return self._watcher[1].finish() if self._watcher else Step()
 
-    def sights(self) -> Mapping[Hashable, View]:
-        return self._watcher[1].sights() if self._watcher else {}
+    def crops_in_view(self) -> Mapping[Hashable, Crop]:
+        return self._watcher[1].crops_in_view() if self._watcher else {}
 
-    def add(self, step: Step) -> None:
+    def close(self) -> None:
+        """It holds nothing that needs releasing."""
+
+    def send(self, step: Step, is_live: bool) -> None:
         self.history.add(step)
-        for report in step.reports:
-            if isinstance(report, SourceChange) and report.state == "lost":
-                self._state, self._error, self.losses = "lost", report.error, self.losses + 1
+        for message in step.messages:
+            if isinstance(message, SourceChange) and message.state == "lost":
+                self._state, self._error, self.losses = "lost", message.error, self.losses + 1
         if step.frame:
             self._times.append(now := time.monotonic())
-            self.frames, self.dropped = self.frames + 1, self.dropped + step.frame.dropped
+            self.frames += 1
+            self.stale_frames += step.frame.dropped
             self._last, self._state = step, "live"
             if now >= self._due - PREVIEW_SECONDS / 4:
                 self.shown, self._due = step, max(now, self._due + PREVIEW_SECONDS)
@@ -93,7 +100,7 @@ class Monitor:
     def in_view(self, step: Step | None = None) -> InView:
         step = step or self._current()
         height, width = _pixels(step).shape[:2]
-        things = [Thing(m.box, m.result.to_dict() if m.result else None) for m in step.marks]
+        things = [Thing(m.box, m.result.to_dict() if m.result else None) for m in step.overlays]
         return InView(number_of(step), width, height, things)
 
     def preview(self, step: Step) -> bytes:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from ...toolkit.choices import Help
-from ...toolkit.options import Place, Size
+from ...toolkit.common.validation import Help, StrPath
+from ...toolkit.options import Size
 from ..adaptation.options import AdaptOptions
-from ..stream.options import RunOptions
+from ..station.options import RunOptions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,9 +23,11 @@ class ServeOptions(RunOptions):
         tuple[str, ...], Help("Another name that this device is reached by.", metavar="NAME")
     ] = ()
     upload_limit: Annotated[float, Help("Of one request.", (0.01, 10**5), metavar="MB")] = 100
-    encoder: Annotated[Place | None, Help("For a new model, as for adapt.", metavar="NAME")] = None
+    encoder: Annotated[StrPath | None, Help("For a new model, as for adapt.", metavar="NAME")] = (
+        None
+    )
     start: Annotated[
-        Place | None, Help("For a new model, as for adapt.", flag="--from", metavar="STAGE1")
+        StrPath | None, Help("For a new model, as for adapt.", flag="--from", metavar="STAGE1")
     ] = None
     size: Size = None
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from platformdirs import user_state_path
 
-from ...toolkit.errors import FewsightError
-from ...toolkit.files import digest, replace_cached
-from ...toolkit.progress import log
+from ...toolkit.common.errors import FewsightError
+from ...toolkit.common.files import digest, replace_cached
+from ...toolkit.common.progress import log
 from ..results import Box
-from ..stream.options import parse_roi
+from ..station.options import parse_roi
 
 
 class SavedRegion:

@@ -7,11 +7,11 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from ...toolkit.choices import Mode
 from ...toolkit.model.manifest import Target, Trust
-from ..adaptation.review import Finding
+from ..adaptation.findings import Finding
 from ..results import Box
 
 MAX_NAME = 200
-Report = Annotated[dict[str, Any], Field(description="An object as `run --json` prints it.")]
+MessageJson = Annotated[dict[str, Any], Field(description="An object as `run --json` prints it.")]
 CameraState = Literal["starting", "live", "lost"]
 JobKind = Literal["encoder", "instant", "head", "full"]
 
@@ -37,7 +37,7 @@ class Camera:
 @dataclass(frozen=True)
 class Thing:
     box: Box | None  # None for the whole picture
-    result: Report | None  # None while undecided
+    result: MessageJson | None  # None while undecided
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Status:
     camera: Camera
     roi: Box | None
     job: JobState | None
-    events: list[Report]  # the newest first
+    events: list[MessageJson]  # the newest first
     unknowns: list[Unknown]
 
 

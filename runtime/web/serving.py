@@ -1,4 +1,4 @@
-"""`fewsight serve`: `run`'s stream in this thread, and the web server beside it."""
+"""`fewsight serve`: the loop of `run`, with a web server as one more output."""
 
 from __future__ import annotations
 
@@ -12,58 +12,53 @@ from dataclasses import replace
 from ipaddress import ip_address
 from pathlib import Path
 
-import cv2
 import uvicorn
 from starlette.types import ASGIApp
 
-from ...toolkit.errors import FewsightError, UsageError
-from ...toolkit.progress import log
-from ..following import polling
-from ..stream.frames import Failure
-from ..stream.outputs.fan_out import Outputs
-from ..stream.running import Tally, until_signalled
-from ..stream.sources import Clip, Live, Looped, parts_of
-from ..stream.watching import follow
+from ...toolkit.common.errors import FewsightError, UsageError
+from ...toolkit.common.progress import log
+from ..outputs.interface import Output
+from ..sources.frames import Failure
+from ..sources.resolving import Clip, Live, LoopedClip, parts_of
+from ..station.loop import run_loop, until_signalled
+from ..station.watching import watch
+from ..station.wiring import open_outputs
 from .app import make_app
 from .guard import Access, own_names
+from .model_editor import ModelEditor
 from .monitor import Monitor
 from .options import ServeOptions
 from .regions import SavedRegion
-from .teacher import Teacher
 
 _SHORTEST_TOKEN = 8
 
 
 def serve(model: Path, source: str, options: ServeOptions) -> bool:
     """Until a signal, or the end of a source that has one. Returns whether it could be read."""
-    part, tally = _one_part(source), Tally()
-    cv2.setNumThreads(1)
+    part = _one_part(source)
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(options.host, options.port))
         access, address = _access(options, *listener.getsockname()[:2])
-        teacher = stack.enter_context(closing(Teacher(model, options)))
+        editor = stack.enter_context(closing(ModelEditor(model, options)))
         region, watching = SavedRegion(model, part.name), options.watching()
-        monitor = Monitor(teacher.judge, part, replace(watching, roi=watching.roi or region.read()))
+        watching = replace(watching, roi=watching.roi or region.read())
+        monitor = Monitor(lambda: editor.current, part, watching)
         stop = stack.enter_context(until_signalled())
-        labels = [entry.name for entry in teacher.contents().catalogue.classes]
-        outputs = Outputs(options, labels, [source], stack, stop)
-        stack.enter_context(polling(teacher.refresh))
-        stack.enter_context(_serving(make_app(monitor, teacher, region, access, stop), listener))
-        stack.callback(teacher.close)  # A request may be waiting for a job.
-        stack.callback(stop.set)
-        teacher.prepare()
-        if teacher.model:
-            log.info("Engine: %s.", teacher.model.engine)
-        log.info("Open %s", address)
-        camera = Looped(part.name, "camera") if isinstance(part, Clip) else part
-        for step in stack.enter_context(closing(follow(lambda: monitor, camera, stop))):
-            tally.add(step)
-            monitor.add(step)
-            outputs.add(step, is_live=True)
-    log.info("%s", tally.summary(outputs.dropped()))
-    if not isinstance(outputs.lines.fault, BrokenPipeError):
-        outputs.raise_fault()
-    return not tally.statuses["error"]
+        labels = editor.model.manifest.labels if editor.model else []
+
+        def outputs() -> Iterator[Output]:
+            yield from open_outputs(options, labels, [source], stop)
+            stack.enter_context(_serving(make_app(monitor, editor, region, access, stop), listener))
+            stack.callback(editor.close)  # A request may be waiting for a job.
+            stack.callback(stop.set)
+            editor.prepare()
+            if editor.model:
+                log.info("Engine: %s.", editor.model.engine)
+            log.info("Open %s", address)
+            yield monitor
+
+        camera = LoopedClip(part.name, "camera") if isinstance(part, Clip) else part
+        return run_loop(watch(editor, [camera], watching, stop, lambda *_: monitor), outputs())
 
 
 def _one_part(source: str) -> Clip | Live:

@@ -15,10 +15,10 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from ...toolkit.model.preprocessing import fitted
 from .metrics import Metrics
+from .model_editor import ModelEditor
 from .monitor import Monitor, as_jpeg, number_of
 from .regions import SavedRegion
 from .schemas import Health, InView, Region, Started, Status
-from .teacher import Teacher
 
 JPEG: dict[int | str, dict[str, Any]] = {200: {"content": {"image/jpeg": {}}}}
 _SHOWN_EVENTS, _THUMBNAIL_SIDE = 20, 224
@@ -26,33 +26,33 @@ _POLL, _PATIENCE, _KEEP_ALIVE = 0.03, 2.0, 15.0  # seconds
 
 
 def stream_routes(
-    monitor: Monitor, teacher: Teacher, region: SavedRegion, stop: threading.Event
+    monitor: Monitor, editor: ModelEditor, region: SavedRegion, stop: threading.Event
 ) -> APIRouter:
     routes, history = APIRouter(tags=["camera"]), monitor.history
 
     @routes.get("/api/health")
     async def health(response: Response) -> Health:
         """503 while the camera gives no picture, or one that the region does not fit."""
-        camera, model = monitor.camera(), teacher.model
+        camera, model = monitor.camera(), editor.model
         response.status_code = 200 if camera.state == "live" and not camera.error else 503
         return Health(camera.state, model.id if model else None)
 
     @routes.get("/metrics", response_class=Response)
     async def metrics() -> Response:
         """For Prometheus."""
-        return Response(generate_latest(Metrics(monitor, teacher)), media_type=CONTENT_TYPE_LATEST)
+        return Response(generate_latest(Metrics(monitor, editor)), media_type=CONTENT_TYPE_LATEST)
 
     @routes.get("/api/status")
     async def status() -> Status:
         """The camera, the engine, the last job, and recent events and unknown things."""
-        model, options = teacher.model, monitor.options
+        model, options = editor.model, monitor.options
         return Status(
             model=model.id if model else None,
             engine=str(model.engine) if model else None,
             watching="objects" if options.objects else "events" if options.events else "frames",
             camera=monitor.camera(),
             roi=options.roi,
-            job=teacher.job,
+            job=editor.job,
             events=[event for _, event in history.since(history.count - _SHOWN_EVENTS)][::-1],
             unknowns=history.unknowns(),
         )
@@ -66,7 +66,7 @@ def stream_routes(
     async def frame(after: int | None = None) -> Response:
         """The camera's picture, once it is not frame `after`; 204 if none comes in two seconds.
 
-        The header `Fewsight-View` holds its view.
+        The header `Fewsight-Crop` holds its view.
         """
         end = time.monotonic() + _PATIENCE
         while (step := monitor.shown) is None or number_of(step) == after:
@@ -77,7 +77,7 @@ def stream_routes(
         for thing in found["things"]:
             (thing["result"] or {}).pop("candidates", None)  # A header must stay short.
         picture = await run_in_threadpool(monitor.preview, step)
-        return Response(picture, 200, {"Fewsight-View": json.dumps(found)}, "image/jpeg")
+        return Response(picture, 200, {"Fewsight-Crop": json.dumps(found)}, "image/jpeg")
 
     @routes.get("/api/events", response_class=StreamingResponse)
     async def events(last_event_id: Annotated[int | None, Header()] = None) -> StreamingResponse:

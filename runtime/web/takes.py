@@ -8,9 +8,9 @@ import time
 import uuid
 from collections.abc import Hashable
 
-from ..stream.picking import Pick, Picker
-from ..stream.steps import Watcher
-from .faults import GoneError
+from ..detection.example_selection import ExampleSelector, Shot
+from ..events.steps import Watcher
+from .errors import GoneError
 
 EXAMPLES = 10
 LONGEST_SECONDS = 30.0
@@ -23,7 +23,7 @@ class _Take:
         self.id, self.end = uuid.uuid4().hex[:12], time.monotonic() + LONGEST_SECONDS
         self.has_seen = threading.Event()
         # A thing in a hand is always cut by the edge; such views serve if there are no others.
-        self.whole, self.cut = Picker(EXAMPLES), Picker(EXAMPLES)
+        self.whole, self.cut = ExampleSelector(EXAMPLES), ExampleSelector(EXAMPLES)
         self.thing: list[Hashable] = []
 
 
@@ -42,17 +42,17 @@ class Takes:
         """Each take stays with the largest thing that it saw first."""
         with self._lock:
             running = [take for take in self._takes.values() if time.monotonic() < take.end]
-            if not (sights := watcher.sights() if running else None):
+            if not (crops_in_view := watcher.crops_in_view() if running else None):
                 return
-            largest = max(sights, key=lambda key: math.prod(sights[key].box[2:]))
+            largest = max(crops_in_view, key=lambda key: math.prod(crops_in_view[key].box[2:]))
             for take in running:
                 take.thing = take.thing or [largest]
-                if view := sights.get(take.thing[0]):
+                if view := crops_in_view.get(take.thing[0]):
                     picker = take.whole if view.is_whole else take.cut
                     picker.offer(f"take-{take.id}-frame{view.frame.index:06}", view.pixels)
                     take.has_seen.set()
 
-    def finish(self, take_id: str) -> list[Pick]:
+    def finish(self, take_id: str) -> list[Shot]:
         if (take := self._takes.get(take_id)) is None:
             raise GoneError("That take is no longer there. Hold the button again.")
         take.has_seen.wait(_FIRST_FRAME_SECONDS)

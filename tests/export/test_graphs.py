@@ -3,16 +3,17 @@ import onnx
 import pytest
 import torch
 
-from fewsight.export import cpu_int8, pretrained
-from fewsight.export.backends.onnx_runtime import CpuBackend
-from fewsight.export.graph_weights import read_weights, replace_weights, structure_digest
-from fewsight.export.half import to_half
-from fewsight.export.parity import relative_error, require_parity
-from fewsight.export.pretrained import pretrained_graph
-from fewsight.export.simplify import simplified
-from fewsight.export.symmetric_int8 import quantize_symmetrically
+from fewsight.export.graph import exported_encoder
+from fewsight.export.graph.comparison import relative_error, require_parity
+from fewsight.export.graph.exported_encoder import pretrained_graph
+from fewsight.export.graph.session import CpuSession
+from fewsight.export.graph.simplify import simplified
+from fewsight.export.graph.weights import read_weights, replace_weights, structure_digest
+from fewsight.export.precision import int8_cpu
+from fewsight.export.precision.fp16 import to_half
+from fewsight.export.precision.int8_symmetric import quantize_symmetrically
+from fewsight.toolkit.common.errors import FewsightError
 from fewsight.toolkit.encoders.loading import load_encoder
-from fewsight.toolkit.errors import FewsightError
 
 PIXELS = np.random.default_rng(1).integers(0, 256, (6, 32, 32, 3), np.uint8)
 
@@ -25,12 +26,12 @@ def name(request):
 @torch.no_grad()
 def test_replaced_weights_give_what_torch_gives(name):
     encoder, graph = load_encoder(name), pretrained_graph(name, None).graph
-    before = CpuBackend(graph).embed(PIXELS)
+    before = CpuSession(graph).embed(PIXELS)
     for weight in encoder.parameters():
         weight.mul_(1 + 0.3 * torch.randn_like(weight))
     weights = {key: weight.numpy() for key, weight in encoder.named_parameters()}
 
-    after = CpuBackend(replace_weights(graph, weights)).embed(PIXELS)
+    after = CpuSession(replace_weights(graph, weights)).embed(PIXELS)
 
     assert set(weights) <= set(read_weights(graph))
     assert relative_error(before, after) > 0.05
@@ -46,7 +47,7 @@ def test_the_graph_is_valid_and_names_no_path(name):
 
 def test_an_encoder_is_exported_once(name, monkeypatch):
     first = pretrained_graph(name, None)
-    monkeypatch.delattr(pretrained, "_export")
+    monkeypatch.delattr(exported_encoder, "_export")
 
     assert pretrained_graph(name, None) == first
 
@@ -65,25 +66,25 @@ def test_derived_graphs_are_as_close_to_fp32_as_their_precision(
 ):
     (path := tmp_path / "graph.onnx").write_bytes(pretrained_graph(name, None).graph)
 
-    found = CpuBackend(derive(path), literally=True).embed(PIXELS)
+    found = CpuSession(derive(path), literally=True).embed(PIXELS)
 
-    assert least <= relative_error(CpuBackend(path).embed(PIXELS), found) < most
+    assert least <= relative_error(CpuSession(path).embed(PIXELS), found) < most
 
 
 @pytest.mark.parametrize(
     ("kind", "derive"),
     [
-        ("convolutional", lambda path: cpu_int8.quantize_statically(path, PIXELS, "7-bit")),
-        ("convolutional", lambda path: cpu_int8.quantize_statically(path, PIXELS, "unsigned")),
-        ("transformer", lambda path: cpu_int8.quantize_products(path, False, any_batch=False)),
-        ("transformer", lambda path: cpu_int8.quantize_products(path, True, any_batch=False)),
+        ("convolutional", lambda path: int8_cpu.quantize_statically(path, PIXELS, "7-bit")),
+        ("convolutional", lambda path: int8_cpu.quantize_statically(path, PIXELS, "unsigned")),
+        ("transformer", lambda path: int8_cpu.quantize_products(path, False, any_batch=False)),
+        ("transformer", lambda path: int8_cpu.quantize_products(path, True, any_batch=False)),
     ],
 )
 def test_cpu_int8_is_close_to_fp32_but_not_equal(kind, derive, tmp_path, request):
     graph = pretrained_graph(str(request.getfixturevalue(kind)), None).graph
     (path := tmp_path / "graph.onnx").write_bytes(graph)
 
-    error = relative_error(CpuBackend(path).embed(PIXELS), CpuBackend(derive(path)).embed(PIXELS))
+    error = relative_error(CpuSession(path).embed(PIXELS), CpuSession(derive(path)).embed(PIXELS))
 
     assert 1e-5 < error < 0.2  # Without VNNI, sums of 8-bit products can saturate.
 
@@ -91,10 +92,10 @@ def test_cpu_int8_is_close_to_fp32_but_not_equal(kind, derive, tmp_path, request
 def test_unsigned_weights_stand_for_the_signed_ones(convolutional, tmp_path):
     (path := tmp_path / "graph.onnx").write_bytes(pretrained_graph(str(convolutional), None).graph)
     signed, unsigned = (
-        cpu_int8.quantize_statically(path, PIXELS, w) for w in ("signed", "unsigned")
+        int8_cpu.quantize_statically(path, PIXELS, w) for w in ("signed", "unsigned")
     )
 
-    expected, found = (CpuBackend(g, literally=True).embed(PIXELS) for g in (signed, unsigned))
+    expected, found = (CpuSession(g, literally=True).embed(PIXELS) for g in (signed, unsigned))
 
     assert signed != unsigned
     np.testing.assert_array_equal(found, expected)

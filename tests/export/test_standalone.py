@@ -6,7 +6,8 @@ import onnx
 import onnxruntime
 import pytest
 
-from fewsight.export import ExportOptions, FewsightError, export_model, parity
+from fewsight.export import ExportOptions, FewsightError, export_model
+from fewsight.export.precision import parity
 from fewsight.runtime import AdaptOptions, Recognizer, adapt
 from support.catalogue import patterned
 from support.command import fewsight

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from fewsight.export import ExportOptions, export_model
-from fewsight.runtime import AdaptOptions, Recognizer, adapt, editing
+from fewsight.runtime import AdaptOptions, Recognizer, adapt
+from fewsight.runtime.adaptation import editing
 from fewsight.toolkit.model.storage import StoredModel
 
 FORMAT = Path(__file__).with_name("format-1")

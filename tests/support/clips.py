@@ -4,7 +4,7 @@ from contextlib import closing
 
 import numpy as np
 
-from fewsight.runtime.stream.video import VideoWriter
+from fewsight.runtime.sources.video import VideoWriter
 from support.drawing import swatch
 
 RATE = 10

@@ -9,23 +9,49 @@ import sys
 import threading
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 
+import pytest
+
+from fewsight import cli
+from fewsight.toolkit.common.progress import log
 from support.waiting import HANG_SECONDS
 
 FEWSIGHT = Path(sys.executable).with_name("fewsight")
 
 
 def fewsight(*arguments, status=0, env=None, cwd=None):
-    done = subprocess.run(
-        [FEWSIGHT, *map(str, arguments)],
-        capture_output=True,
-        text=True,
-        env=os.environ | (env or {}),
-        cwd=cwd,
-    )
+    """In this process, which is far quicker, unless it needs its own environment or thread."""
+    words = list(map(str, arguments))
+    if env is None and threading.current_thread() is threading.main_thread():
+        done = _in_this_process(words, cwd)
+    else:
+        environment = os.environ | (env or {})
+        done = subprocess.run(
+            [FEWSIGHT, *words], capture_output=True, text=True, env=environment, cwd=cwd
+        )
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stderr
     return done
+
+
+def _in_this_process(words, cwd):
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        TemporaryFile("w+") as out,
+        TemporaryFile("w+") as err,
+    ):
+        patch.chdir(cwd or ".")
+        for name, value in {"argv": ["fewsight", *words], "stdout": out, "stderr": err}.items():
+            patch.setattr(sys, name, value)
+        for name in ("handlers", "propagate"):  # The command sets them.
+            patch.setattr(log, name, getattr(log, name))
+        level = log.level
+        with pytest.raises(SystemExit) as end:
+            cli.main()
+        log.setLevel(level)
+        out.seek(0), err.seek(0)
+        return subprocess.CompletedProcess(words, end.value.code or 0, out.read(), err.read())
 
 
 def json_lines(done):

@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from fewsight.export.graph_weights import structure_digest
+from fewsight.export.graph.weights import structure_digest
 
 
 class Cuda:
@@ -28,7 +28,7 @@ class Cuda:
         self.replays = 0
         self.can_capture = True
 
-    def _hold(self, kind, thing, handle=None):
+    def _run_trial(self, kind, thing, handle=None):
         self.held[handle := handle or id(thing)] = kind, thing
         return self.cudaError_t.cudaSuccess, handle
 
@@ -43,7 +43,7 @@ class Cuda:
 
     def _allocate(self, kind, size):
         memory = np.full(size, 255, np.uint8)
-        return self._hold(kind, memory, memory.ctypes.data)
+        return self._run_trial(kind, memory, memory.ctypes.data)
 
     def _enqueue(self, stream, *work):
         self.capturing.get(stream, self._get("stream", stream)).extend(work)
@@ -53,7 +53,7 @@ class Cuda:
         return (self.cudaError_t.cudaSuccess,)
 
     def cudaStreamCreateWithFlags(self, flags):
-        return self._hold("stream", [])
+        return self._run_trial("stream", [])
 
     def cudaStreamDestroy(self, stream):
         return self._free("stream", stream)
@@ -92,13 +92,13 @@ class Cuda:
         work = self.capturing.pop(stream)
         if not self.can_capture:
             return self.cudaError_t.cudaErrorInvalidValue, None
-        return self._hold("graph", work)
+        return self._run_trial("graph", work)
 
     def cudaGraphDestroy(self, graph):
         return self._free("graph", graph)
 
     def cudaGraphInstantiate(self, graph, flags):
-        return self._hold("executable", list(self._get("graph", graph)))
+        return self._run_trial("executable", list(self._get("graph", graph)))
 
     def cudaGraphExecDestroy(self, graphExec):
         return self._free("executable", graphExec)

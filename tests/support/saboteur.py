@@ -47,7 +47,7 @@ def sabotaged(fault, folder, point):
 def main():
     fault, folder, *sys.argv[1:] = sys.argv[1:]
     if "export" in sys.argv:
-        import fewsight.export.torch_encoder  # noqa: F401  (once, and not in every try)
+        import fewsight.export.graph.to_torch  # noqa: F401  (once, and not in every try)
     shutil.copytree(folder, clean := f"{folder}-clean")
     statuses = []
     for point in count():
@@ -65,8 +65,8 @@ def main():
 
 if __name__ == "__main__":
     # What the commands import, so that each try starts at once.
+    import fewsight.runtime.adaptation.editing
     import fewsight.runtime.adaptation.pipeline
-    import fewsight.runtime.editing
-    import fewsight.runtime.updating  # noqa: F401
+    import fewsight.runtime.commands.update  # noqa: F401
 
     main()

@@ -1,6 +1,7 @@
 """`fewsight serve` on a free loopback port, and a browser for it."""
 
 import io
+import os
 import re
 import subprocess
 import threading
@@ -15,11 +16,11 @@ from support.waiting import HANG_SECONDS, wait_until
 
 
 @contextmanager
-def serving(*arguments):
+def serving(*arguments, env=None):
     """A client, with the `address` that was printed. The server must end cleanly when told to."""
     command = [FEWSIGHT, "serve", *map(str, arguments), "--port=0"]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-    with subprocess.Popen(command, text=True, **quiet) as process:
+    with subprocess.Popen(command, text=True, env=os.environ | (env or {}), **quiet) as process:
         notices = []
         reader = threading.Thread(target=lambda: [notices.append(n) for n in process.stderr])
         reader.start()

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Pixels
-from ..errors import FewsightError
-from ..files import cache_path, cached
-from ..progress import working
+from ..common.arrays import Pixels
+from ..common.errors import FewsightError
+from ..common.files import cache_path, cached
+from ..common.progress import working
 from .picture_bank import require_room
 from .plain_pickle import load_plain
 from .splits import Split, files_identity

@@ -9,7 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from ..choices import SplitName
-from ..errors import FewsightError
+from ..common.errors import FewsightError
 from . import benchmarks
 from .folders import class_name, find_classes, find_files, visible_entries
 from .splits import Split

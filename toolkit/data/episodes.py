@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Integers
-from ..errors import FewsightError
-from ..progress import log
+from ..common.arrays import Integers
+from ..common.errors import FewsightError
+from ..common.progress import log
 from .splits import Split
 
 

@@ -6,8 +6,8 @@ import unicodedata
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from ..errors import FewsightError
-from ..progress import log
+from ..common.errors import FewsightError
+from ..common.progress import log
 from .pictures import PICTURE_SUFFIXES
 
 SPLIT_NAMES = frozenset({"train", "val", "valid", "validation", "test", "examples"})

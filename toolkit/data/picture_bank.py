@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Pixels
-from ..errors import FewsightError, UnreadableError
-from ..files import cache_path, cached
+from ..common.arrays import Pixels
+from ..common.errors import FewsightError, UnreadableError
+from ..common.files import cache_path, cached
+from ..common.parallel import ordered_map, usable_cores
+from ..common.progress import log, track
 from ..model.preprocessing import Preprocessing
-from ..parallel import ordered_map, usable_cores
-from ..progress import log, track
 from .splits import Split
 
 _CHUNK = 64

@@ -11,8 +11,8 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 from pillow_heif import register_heif_opener
 
-from ..arrays import Pixels
-from ..errors import UnreadableError
+from ..common.arrays import Pixels
+from ..common.errors import UnreadableError
 
 Picture: TypeAlias = str | os.PathLike[str] | Image.Image | Pixels
 

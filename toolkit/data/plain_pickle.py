@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import FewsightError
+from ..common.errors import FewsightError
 
 # NumPy 2 renamed the private module that its pickles name.
 NUMPY_BUILDERS: dict[tuple[str, str], Any] = {

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Integers, Pixels
-from ..errors import UnreadableError
-from ..files import digest
+from ..common.arrays import Integers, Pixels
+from ..common.errors import UnreadableError
+from ..common.files import digest
 from .pictures import read_picture
 
 _SAMPLE = 256

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..errors import FewsightError
+from ..common.errors import FewsightError
 
 ARCHITECTURE = "vit_small_patch14_dinov2"
 

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..common.errors import FewsightError
 from ..data.plain_pickle import NUMPY_BUILDERS
-from ..errors import FewsightError
 from . import few_shot
 from .encoder import Encoder
 from .loading import untrained_encoder

@@ -16,7 +16,7 @@ from safetensors.torch import load_file
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 
-from ..errors import FewsightError, UsageError
+from ..common.errors import FewsightError, UsageError
 from ..model.manifest import Centre, EncoderSpec
 from ..model.preprocessing import Preprocessing
 from . import dinov2, few_shot

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ..errors import FewsightError
-from ..files import file_digest
+from ..common.errors import FewsightError
+from ..common.files import file_digest
 
 HUB_ENCODERS = {
     "dinov2-small": "facebook/dinov2-small",

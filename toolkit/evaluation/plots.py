@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import FewsightError
+from ..common.errors import FewsightError
 from .task_log import Outcome
 
 _WITH_OPEN_CLASS = ("oal", "ofl", "ofl-lite")

@@ -2,36 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 
+from ..common.devices import naming_memory, repeatable
+from ..common.errors import FewsightError
+from ..common.progress import log, track
+from ..common.validation import StrPath
 from ..data.datasets import Dataset, open_dataset, require_apart
 from ..data.episodes import EpisodeSampler
 from ..data.picture_bank import at_size
 from ..data.splits import Split
-from ..devices import naming_memory, repeatable
-from ..errors import FewsightError
-from ..methods import baseline
-from ..methods.answers import Answers
-from ..options import EpisodeOptions, Method, Place
-from ..progress import log, track
+from ..methods.baseline import Baseline
+from ..methods.interface import Answers, FewShotMethod
+from ..methods.metrics import task_figures
+from ..methods.oal import Oal
+from ..methods.protonet import ProtoNet
+from ..methods.snatcher import SnatcherL
+from ..options import EpisodeOptions
 from ..reports import EpisodeReport, Estimate, MethodReport
 from ..training.checkpoints import Checkpoint, open_checkpoint
 from ..training.feeding import Runner
-from ..training.team import join_team
+from ..training.process_group import join_process_group
 from . import plots
-from .frozen import answer_frozen
-from .metrics import task_figures
 from .requirements import refuse_idle_switches, require_checkpoint
+from .stage_two import EmbeddedSplit, StageTwo, Task
 from .task_log import Outcome, TaskLog
-from .tuned import Pool, StageTwo, Task
-
-_HEADS_AT_ONCE = 100
 
 
 @dataclass(frozen=True)
@@ -43,9 +42,9 @@ class Classes:
     base: Split | None
 
 
-def run_episodes(model: Place, data: Path, options: EpisodeOptions) -> EpisodeReport:
+def run_episodes(model: StrPath, data: Path, options: EpisodeOptions) -> EpisodeReport:
     outcomes = measure(model, data, options)
-    if options.plots and join_team(options.device).is_leader:
+    if options.plots and join_process_group(options.device).is_rank_zero:
         plots.draw(outcomes, Path(options.plots))
     methods = tuple(summarise(found) for found in outcomes.values())
     return EpisodeReport(
@@ -60,12 +59,12 @@ def summarise(outcomes: list[Outcome]) -> MethodReport:
     return MethodReport(method=outcomes[0].method, **figures)
 
 
-def measure(model: Place, data: Path, options: EpisodeOptions) -> dict[str, list[Outcome]]:
+def measure(model: StrPath, data: Path, options: EpisodeOptions) -> dict[str, list[Outcome]]:
     """Each method's outcomes, in the order of the tasks."""
     refuse_idle_switches(options)
     if options.plots:
         plots.require_matplotlib()
-    team, dataset = join_team(options.device), open_dataset(data)
+    group, dataset = join_process_group(options.device), open_dataset(data)
     checkpoint = open_checkpoint(
         model, options.size, options.bgr, dataset.split_or_all(options.split)
     )
@@ -75,12 +74,12 @@ def measure(model: Place, data: Path, options: EpisodeOptions) -> dict[str, list
         require_checkpoint(method, checkpoint, options)
     classes = choose_classes(dataset, checkpoint, options)
     sources = [split and split.fingerprint for split in vars(classes).values()]
-    key = [version("fewsight"), checkpoint.identity, sources, repr(asdict(options)), team.size]
-    task_log = TaskLog([*key, team.rank])
-    with repeatable(team.device), naming_memory("--ways or --shots"):
-        runner = Runner(checkpoint.encoder, team, options.mixed_precision)
-        mine = _Examination(checkpoint, classes, runner, options).outcomes(task_log)
-    everyone = sorted((o for part in team.gather(mine) for o in part), key=lambda o: o.number)
+    key = [version("fewsight"), checkpoint.identity, sources, repr(asdict(options)), group.size]
+    task_log = TaskLog([*key, group.rank])
+    with repeatable(group.device), naming_memory("--ways or --shots"):
+        runner = Runner(checkpoint.encoder, group, options.mixed_precision)
+        mine = _TaskRunner(checkpoint, classes, runner, options).outcomes(task_log)
+    everyone = sorted((o for part in group.gather(mine) for o in part), key=lambda o: o.number)
     task_log.discard()
     return {method: [o for o in everyone if o.method == method] for method in options.methods}
 
@@ -129,7 +128,7 @@ def _unseen(dataset: Dataset, checkpoint: Checkpoint, options: EpisodeOptions) -
     return unseen
 
 
-class _Examination:
+class _TaskRunner:
     """This process's share of the tasks."""
 
     def __init__(
@@ -137,8 +136,8 @@ class _Examination:
     ) -> None:
         self._start, self._runner, self._options = checkpoint.start, runner, options
 
-        def pool(split: Split, description: str) -> Pool:
-            return Pool(at_size(split, runner.encoder.preprocessing), runner, description)
+        def pool(split: Split, description: str) -> EmbeddedSplit:
+            return EmbeddedSplit(at_size(split, runner.encoder.preprocessing), runner, description)
 
         known = pool(classes.known, "the tasks' pictures")
         unknown = pool(classes.unknown, "unknown pictures") if classes.unknown is not None else None
@@ -149,7 +148,7 @@ class _Examination:
             log.warning("Some classes have only %d pictures left to query.", sampler.fewest_queries)
         for needed in (known, unknown or known):
             needed.embeddings()
-        numbers = range(runner.team.rank, options.tasks, runner.team.size)
+        numbers = range(runner.group.rank, options.tasks, runner.group.size)
         self._tasks = [
             Task(n, sampler.draw(options.seed, n), known, unknown or known) for n in numbers
         ]
@@ -160,42 +159,34 @@ class _Examination:
             log.info("Resuming after %d finished task(s).", len(done))
         for method in self._options.methods:
             pending = [task for task in self._tasks if (method, task.number) not in done]
-            for outcome in track(self._solve(method, pending), method, len(pending)):
+            answers = track(self._method(method).solve(pending), method, len(pending))
+            for found, task in zip(answers, pending, strict=True):
+                outcome = self._outcome(method, task, found)
                 task_log.add(outcome)
                 done[method, outcome.number] = outcome
         return list(done.values())
 
-    def _solve(self, method: str, tasks: list[Task]) -> Iterator[Outcome]:
-        if method.startswith("ofl"):
-            base = self._base if method == "ofl" else None
-            stage = StageTwo(self._runner, self._start, self._options, base)
-            for task in tasks:
-                answers, curve = stage.solve(task)
-                yield replace(self._outcome(method, task, answers), curve=curve)
-        elif method.startswith("baseline"):
-            for first in range(0, len(tasks), _HEADS_AT_ONCE):
-                yield from self._fit_heads(method, tasks[first : first + _HEADS_AT_ONCE])
-        else:
-            for task in tasks:
-                given = task.support(), task.episode.support_labels, task.queries()
-                yield self._outcome(
-                    method, task, answer_frozen(cast(Method, method), self._start, *given)
-                )
-
-    def _fit_heads(self, method: str, tasks: list[Task]) -> Iterator[Outcome]:
-        supports, labels = (
-            np.stack([task.support() for task in tasks]),
-            tasks[0].episode.support_labels,
-        )
-        heads = baseline.fit(supports, labels, method == "baseline++", self._options.seed)
-        for task, answers in zip(
-            tasks, baseline.score(heads, [t.queries() for t in tasks]), strict=True
-        ):
-            yield self._outcome(method, task, answers)
+    def _method(self, name: str) -> FewShotMethod[Task]:
+        start, options = self._start, self._options
+        if name in ("ofl", "ofl-lite"):
+            return StageTwo(self._runner, start, options, self._base if name == "ofl" else None)
+        frozen: dict[str, FewShotMethod[Task]] = {
+            "protonet": ProtoNet(start),
+            "baseline": Baseline(is_cosine=False, seed=options.seed),
+            "baseline++": Baseline(is_cosine=True, seed=options.seed),
+            "snatcher-l": SnatcherL(start),
+            "oal": Oal(start),
+        }
+        return frozen[name]
 
     def _outcome(self, method: str, task: Task, answers: Answers) -> Outcome:
         outcome = Outcome(method, task.number, task_figures(answers, task.episode.known_labels))
         if not self._options.plots:
             return outcome
         known, unknown = np.split(answers.unknown_score, [len(task.episode.known)])
-        return replace(outcome, known_scores=known.tolist(), unknown_scores=unknown.tolist())
+        return replace(
+            outcome,
+            known_scores=known.tolist(),
+            unknown_scores=unknown.tolist(),
+            curve=answers.curve,
+        )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..errors import FewsightError, UsageError
+from ..common.errors import FewsightError, UsageError
 from ..options import EpisodeOptions
 from ..training.checkpoints import Checkpoint
 

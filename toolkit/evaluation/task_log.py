@@ -6,7 +6,7 @@ import json
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 
-from ..files import cache_path
+from ..common.files import cache_path
 
 
 @dataclass(frozen=True)

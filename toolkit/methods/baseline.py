@@ -1,16 +1,39 @@
-"""Baseline and Baseline++ (Chen et al., 2019): a new linear or cosine head on a frozen encoder."""
+"""Baseline and Baseline++: a new linear or cosine head on a frozen encoder.
+
+Chen, Liu, Kira, Wang and Huang, "A Closer Look at Few-shot Classification", 2019.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..arrays import Floats, Integers
-from .answers import Answers
+from ..common.arrays import Floats, Integers
+from .interface import Answers, FewShotTask
 from .protonet import by_largest_probability
 
 EPOCHS, BATCH = 100, 4
+_TASKS_AT_ONCE = 100
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """With `is_cosine`, Baseline++. The tasks of one call must have the same labels."""
+
+    is_cosine: bool
+    seed: int
+
+    def solve(self, tasks: Sequence[FewShotTask]) -> Iterator[Answers]:
+        for first in range(0, len(tasks), _TASKS_AT_ONCE):
+            batch = tasks[first : first + _TASKS_AT_ONCE]
+            supports = np.stack([task.support() for task in batch])
+            heads = _fit(supports, batch[0].labels(), self.is_cosine, self.seed)
+            yield from _score(heads, [task.queries() for task in batch])
 
 
 class ClassHeads(nn.Module):
@@ -34,7 +57,7 @@ class ClassHeads(nn.Module):
         return self.scale * self.extra * (points @ weight.mT)
 
 
-def fit(supports: Floats, labels: Integers, is_cosine: bool, seed: int) -> ClassHeads:
+def _fit(supports: Floats, labels: Integers, is_cosine: bool, seed: int) -> ClassHeads:
     """A head for each of T tasks, from T x S x D embeddings whose S labels are the same."""
     generator = torch.Generator().manual_seed(seed)
     points, targets = torch.tensor(supports), torch.tensor(labels)
@@ -54,7 +77,7 @@ def fit(supports: Floats, labels: Integers, is_cosine: bool, seed: int) -> Class
 
 
 @torch.no_grad()
-def score(heads: ClassHeads, queries: list[Floats]) -> list[Answers]:
+def _score(heads: ClassHeads, queries: list[Floats]) -> list[Answers]:
     """For each task's Q x D queries; Q may differ."""
     padded = nn.utils.rnn.pad_sequence([torch.tensor(rows) for rows in queries], batch_first=True)
     pairs = zip(heads(padded).numpy(), queries, strict=True)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..arrays import Floats
+from ..common.arrays import Floats
 from ..model.head import Head
 
 

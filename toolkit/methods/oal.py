@@ -1,6 +1,12 @@
-"""Stage 1 of OAL-OFL: open-set aware meta-learning (section 3.1 of the paper)."""
+"""Stage 1 of OAL-OFL: open-set aware meta-learning.
+
+"Unlocking Transfer Learning for Open-World Few-Shot Recognition", section 3.1.
+"""
 
 from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -8,8 +14,22 @@ from torch.nn import functional
 
 from ..model.starting_point import StartingPoint
 from .classifier import open_set_logits, project
+from .interface import Answers, FewShotTask
 from .losses import closed_loss, masked_loss, open_loss
 from .task_norm import LayerTaskNorm
+
+
+@dataclass(frozen=True)
+class Oal:
+    """The Stage-1 classifier of Eq. 1, with no tuning."""
+
+    start: StartingPoint
+
+    def solve(self, tasks: Sequence[FewShotTask]) -> Iterator[Answers]:
+        for task in tasks:
+            # With the log-sum-exp pool, the unknown score is the log odds of the open class.
+            scores = self.start.head(task.support(), task.labels()).score(task.queries())
+            yield Answers(scores.nearest, scores.unknown_score, scores.unknown_score > 0)
 
 
 def meta_loss(known: Tensor, labels: Tensor, unknown: Tensor, masked: bool = True) -> Tensor:

@@ -1,6 +1,9 @@
-"""Stage 2 of OAL-OFL: open-set free transfer learning (section 3.2 of the paper).
+"""Stage 2 of OAL-OFL: open-set free transfer learning.
 
 The one loop that tunes a classifier, and optionally an encoder, on a task's support set.
+`evaluation.stage_two.StageTwo` offers it as a `FewShotMethod`.
+
+"Unlocking Transfer Learning for Open-World Few-Shot Recognition", section 3.2.
 """
 
 from __future__ import annotations
@@ -12,7 +15,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from ..replay import Replay
+from ..common.cuda_graph import CudaGraph
 from .classifier import OpenSetClassifier
 from .losses import closed_loss, divergence, masked_loss, open_loss
 
@@ -119,7 +122,7 @@ def transfer(
         detached: Tensor = loss.detach()
         return detached
 
-    replay = Replay(step, classifier.prototypes.device)
+    replay = CudaGraph(step, classifier.prototypes.device)
     # Every class counts the same, however many pictures it has.
     weights = 1 / torch.bincount(labels)[labels]
     for batch in _batches(len(labels), recipe, generator):

@@ -1,23 +1,32 @@
-"""Prototypical networks (Snell et al., 2017), rejecting on the largest class probability."""
+"""Prototypical networks, rejecting on the largest class probability.
+
+Snell, Swersky and Zemel, "Prototypical Networks for Few-shot Learning", 2017.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
 import numpy as np
 
-from ..arrays import Floats, Integers
+from ..common.arrays import Floats
 from ..model.head import Head
 from ..model.starting_point import StartingPoint
-from .answers import Answers
+from .interface import Answers, FewShotTask
 
 
-def fit(start: StartingPoint, support: Floats, labels: Integers) -> Head:
-    """Plain class means of S x D embeddings: no LayerTaskNorm, and no use of the open class."""
-    plain = StartingPoint(start.temperature, start.open_prototype, projection=start.projection)
-    return plain.head(support, labels)
+@dataclass(frozen=True)
+class ProtoNet:
+    start: StartingPoint
 
+    def solve(self, tasks: Sequence[FewShotTask]) -> Iterator[Answers]:
+        for task in tasks:
+            yield by_largest_probability(self.head(task).score(task.queries()).classes)
 
-def score(head: Head, queries: Floats) -> Answers:
-    return by_largest_probability(head.score(queries).classes)
+    def head(self, task: FewShotTask) -> Head:
+        """Plain class means: no LayerTaskNorm, and no use of the open class."""
+        return replace(self.start, task_norm=None).head(task.support(), task.labels())
 
 
 def by_largest_probability(logits: Floats) -> Answers:

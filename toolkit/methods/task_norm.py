@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..arrays import Floats
+from ..common.arrays import Floats
 from ..model.starting_point import NORM_EPSILON, TaskNorm
 
 _FIRST_BLEND = -4.0  # Queries do not pass through it, so it starts almost blind to the task.

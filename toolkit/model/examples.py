@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from ..arrays import Floats, Integers, Mask, Pixels
-from ..files import digest
+from ..common.arrays import Floats, Integers, Mask, Pixels
+from ..common.files import digest
 from .manifest import Manifest, StoredFile
 from .storage import ModelWriter, StoredModel
 
@@ -21,7 +21,7 @@ _ARRAYS = ("labels", "embeddings", "as_known", "as_unknown", "predicted")
 
 
 @dataclass(frozen=True)
-class StoredExamples:
+class Examples:
     """A row for each picture. Held-out scores are `Head.unbiased`, or NaN where there is none."""
 
     labels: Integers  # rows of the head, or UNKNOWN or EMPTY
@@ -35,14 +35,14 @@ class StoredExamples:
     @classmethod
     def unscored(
         cls, labels: Integers, embeddings: Floats, pictures: list[bytes], sources: list[str]
-    ) -> StoredExamples:
+    ) -> Examples:
         as_known, as_unknown = np.full((2, len(labels)), np.nan, np.float32)
         return cls(
             labels, embeddings, as_known, as_unknown, np.full(len(labels), -1), pictures, sources
         )
 
     @classmethod
-    def read(cls, model: StoredModel) -> StoredExamples:
+    def read(cls, model: StoredModel) -> Examples:
         with zipfile.ZipFile(model.path("pictures")) as archive:
             sources = json.loads(archive.read("sources.json"))
             pictures = [archive.read(f"{row}.jpg") for row in range(len(sources))]
@@ -60,16 +60,16 @@ class StoredExamples:
             "pictures": writer.add(packed.getvalue(), "zip"),
         }
 
-    def keeping(self, wanted: Mask) -> StoredExamples:
+    def keeping(self, wanted: Mask) -> Examples:
         rows = np.flatnonzero(wanted)
-        return StoredExamples(
+        return Examples(
             **{name: getattr(self, name)[rows] for name in _ARRAYS},
             pictures=[self.pictures[row] for row in rows],
             sources=[self.sources[row] for row in rows],
         )
 
-    def plus(self, more: StoredExamples) -> StoredExamples:
-        return StoredExamples(
+    def plus(self, more: Examples) -> Examples:
+        return Examples(
             **{n: np.concatenate([getattr(self, n), getattr(more, n)]) for n in _ARRAYS},
             pictures=self.pictures + more.pictures,
             sources=self.sources + more.sources,

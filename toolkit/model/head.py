@@ -14,9 +14,9 @@ from typing import Literal
 
 import numpy as np
 
-from ..arrays import Arrays, Floats, Integers
+from ..common.arrays import Arrays, Floats, Integers
 
-Pool = Literal["max", "logsumexp"]
+Pooling = Literal["max", "logsumexp"]
 
 _FEW_ROWS = 8
 
@@ -104,7 +104,7 @@ class Head:
     temperature: float
     offsets: Floats  # N
     projection: Floats | None  # D x D, applied to row vectors
-    pool: Pool = "max"
+    pool: Pooling = "max"
     empty: EmptyScene | None = None
 
     def score(self, embeddings: Floats) -> Scores:
@@ -135,7 +135,7 @@ class Head:
         return {n: np.asarray(v, np.float32) for n, v in values.items() if v is not None}
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays, temperature: float, pool: Pool) -> Head:
+    def from_arrays(cls, arrays: Arrays, temperature: float, pool: Pooling) -> Head:
         points = arrays.get("empty_points")
         return cls(
             prototypes=arrays["prototypes"],

@@ -9,8 +9,8 @@ from typing import ClassVar, Literal
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from ..choices import Mode, RecipeName
-from ..files import digest
-from .head import Pool
+from ..common.files import digest
+from .head import Pooling
 from .preprocessing import Preprocessing
 from .record import Record
 
@@ -56,7 +56,7 @@ class ClassEntry(Record):
 
 class Scoring(Record):
     temperature: PositiveFloat
-    pool: Pool
+    pool: Pooling
 
 
 class Target(Record):

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from ..arrays import Pixels
 from ..choices import MAX_SIZE, MIN_SIZE
+from ..common.arrays import Pixels
 from .record import Record
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Arrays, Floats, Integers
+from ..common.arrays import Arrays, Floats, Integers
 from .head import Head, class_means, project, unit
 
 NORM_EPSILON = 1e-5

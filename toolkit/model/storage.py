@@ -15,9 +15,9 @@ import numpy as np
 import safetensors.numpy
 from pydantic import ValidationError
 
-from ..arrays import Arrays
-from ..errors import FewsightError, UsageError
-from ..files import PARTIAL, digest, file_digest, write_atomically
+from ..common.arrays import Arrays
+from ..common.errors import FewsightError, UsageError
+from ..common.files import PARTIAL, digest, file_digest, write_atomically
 from .head import Head
 from .manifest import FORMAT_VERSION, Manifest, StoredFile
 from .starting_point import StartingPoint

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 
 from pydantic import JsonValue
 
-from ..files import digest
+from ..common.files import digest
 from .manifest import BaseManifest
 from .record import Record
 
@@ -14,7 +14,7 @@ from .record import Record
 Objective = Literal["linear", "cosine", "closed", "oal"]
 
 
-class Training(Record):
+class TrainingRecord(Record):
     """How, and on what, the model was trained."""
 
     objective: Objective
@@ -29,7 +29,7 @@ class TrainedManifest(BaseManifest):
     required_files: ClassVar[frozenset[str]] = frozenset({"weights", "start", "probes"})
 
     kind: Literal["trained"] = "trained"
-    training: Training
+    training: TrainingRecord
 
     @property
     def is_stage_one(self) -> bool:

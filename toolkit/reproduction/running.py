@@ -7,17 +7,18 @@ from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
+from ..common.errors import FewsightError, UsageError
+from ..common.files import digest, write_atomically
+from ..common.progress import log
 from ..data.datasets import open_dataset
-from ..entry_points import pretrain, train
-from ..errors import FewsightError, UsageError
 from ..evaluation import plots
 from ..evaluation.protocol import measure, summarise
 from ..evaluation.task_log import Outcome
-from ..files import digest, write_atomically
 from ..model.storage import TrainedModel
-from ..options import EpisodeOptions, PretrainOptions, ReproduceOptions, RunOptions, TrainOptions
-from ..progress import log
-from ..training.team import join_team
+from ..options import EpisodeOptions, PretrainOptions, ReproduceOptions, TorchOptions, TrainOptions
+from ..training.meta_training import run_meta_training
+from ..training.pretraining import run_pretraining
+from ..training.process_group import join_process_group
 from .layout import markdown
 from .schedules import SCHEDULES
 from .tables import PRETRAINED, STAGE_ONE, TABLES, Row
@@ -33,12 +34,14 @@ def reproduce(data: Path, folder: Path, options: ReproduceOptions) -> str:
         )
     if (options.table == 12) != (options.other is not None):
         raise UsageError("Table 12, and no other, needs a second data set, such as CUB: --other.")
-    table, study = TABLES[options.table], _Study(data, folder, options)
+    table, reproduction = TABLES[options.table], _Reproduction(data, folder, options)
     shots = (5,) if table.kind == "threshold-free" else (1, 5)
-    found = {(r.label, k): study.outcomes(r, k) for k in shots for r in table.rows if r.method}
+    found = {
+        (r.label, k): reproduction.outcomes(r, k) for k in shots for r in table.rows if r.method
+    }
     reports = {key: summarise(outcomes) for key, outcomes in found.items()}
-    text = markdown(options.table, table, reports, study.is_tiered, study.description)
-    if study.team.is_leader:
+    text = markdown(options.table, table, reports, reproduction.is_tiered, reproduction.description)
+    if reproduction.group.is_rank_zero:
         write_atomically(folder / f"table-{options.table}.md", text.encode())
         for k in shots if table.plotted and plots.has_matplotlib() else ():
             drawn = {label: found[label, k] for label in table.plotted}
@@ -46,15 +49,15 @@ def reproduce(data: Path, folder: Path, options: ReproduceOptions) -> str:
     return text
 
 
-class _Study:
+class _Reproduction:
     def __init__(self, data: Path, folder: Path, options: ReproduceOptions) -> None:
         self._data, self._folder, self._other = data, folder, options.other
-        self._shared = {field.name: getattr(options, field.name) for field in fields(RunOptions)}
+        self._shared = {field.name: getattr(options, field.name) for field in fields(TorchOptions)}
         schedule = SCHEDULES[options.schedule]
         given = {name: getattr(options, name, None) for name in vars(schedule)}
         self._schedule = replace(schedule, **{k: v for k, v in given.items() if v is not None})
         self._models: dict[str, Path] = {}
-        self.team = join_team(options.device)
+        self.group = join_process_group(options.device)
         # What is missing should show now, and not after hours of training.
         dataset = open_dataset(data)
         if "test" not in dataset.readers:
@@ -82,7 +85,7 @@ class _Study:
             plots.has_matplotlib(),  # Only then do outcomes hold what the figures need.
         ]
         path = self._folder / "results" / f"{digest(repr(key).encode())[:16]}.json"
-        if kept := self.team.from_leader(lambda: path.exists() and path.read_bytes()):
+        if kept := self.group.from_rank_zero(lambda: path.exists() and path.read_bytes()):
             return [Outcome(**entry) for entry in json.loads(kept)]
         log.info("Measuring %s at %d shot(s).", row.label, shots)
         known, unknown = (self._other if is_other else self._data for is_other in row.other)
@@ -94,7 +97,7 @@ class _Study:
             plots=self._folder if plots.has_matplotlib() else None,
         )
         (outcomes,) = measure(model, Path(known), options).values()
-        if self.team.is_leader:
+        if self.group.is_rank_zero:
             path.parent.mkdir(exist_ok=True)
             write_atomically(path, json.dumps([asdict(outcome) for outcome in outcomes]).encode())
         return outcomes
@@ -118,12 +121,12 @@ class _Study:
         if kind in PRETRAINED:
             log.info("Pretraining %s.", path)
             chosen = {"encoder": schedule.encoder, "epochs": schedule.epochs, **PRETRAINED[kind]}
-            pretrain(self._data, path, PretrainOptions(**self._shared, **chosen))
+            run_pretraining(self._data, path, PretrainOptions(**self._shared, **chosen))
         else:
             chosen = {"start": self._model("encoder", shots), "episodes": schedule.episodes}
-            log.info("Training %s.", path)
+            log.info("TrainingRecord %s.", path)
             chosen |= STAGE_ONE[kind]
-            train(
+            run_meta_training(
                 self._data,
                 path,
                 TrainOptions(**self._shared, **chosen, shots=shots, tune="encoder"),

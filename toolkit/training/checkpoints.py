@@ -10,18 +10,18 @@ import numpy as np
 import torch
 
 from ..choices import MIN_SIZE
+from ..common.errors import UnreadableError, UsageError
+from ..common.files import file_digest
+from ..common.validation import StrPath
 from ..data.splits import Split
 from ..encoders import few_shot
 from ..encoders.encoder import Encoder
 from ..encoders.foreign import import_checkpoint
 from ..encoders.loading import load_encoder, rebuild_encoder, untrained_encoder
 from ..encoders.names import HUB_ENCODERS, WEIGHT_FILES, identity
-from ..errors import UnreadableError, UsageError
-from ..files import file_digest
 from ..model.starting_point import StartingPoint
 from ..model.storage import TrainedModel
 from ..model.trained import Objective
-from ..options import Place
 
 BENCHMARK_SIZE = 84
 RESNET12_TEMPERATURE = 64.0  # that of FEAT, SnaTCHer and GEL
@@ -37,7 +37,7 @@ class Checkpoint:
     base_classes: tuple[str, ...] = ()
 
 
-def open_checkpoint(source: Place, size: int | None, bgr: bool, sample: Split) -> Checkpoint:
+def open_checkpoint(source: StrPath, size: int | None, bgr: bool, sample: Split) -> Checkpoint:
     """`sample` shows the size of the pictures to come."""
     name, path = os.fspath(source), Path(source)
     is_built_in = name in HUB_ENCODERS or name in few_shot.NETWORKS

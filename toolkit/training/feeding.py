@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..arrays import Floats, Integers
+from ..common.arrays import Floats, Integers
+from ..common.devices import keep_freed_memory, mixed_precision, true_fp32
+from ..common.errors import FewsightError
+from ..common.progress import track
 from ..data.splits import Split
-from ..devices import keep_freed_memory, mixed_precision, true_fp32
 from ..encoders.encoder import Encoder
-from ..errors import FewsightError
-from ..progress import track
-from .team import Team
+from .process_group import ProcessGroup
 
 _PIXELS_A_BATCH = 2**16
 _GPU_BATCH_GAIN = 16  # No option lowers it, so it must fit a small card.
@@ -25,13 +25,13 @@ _UPLOAD = 4096  # pictures at a time
 class Runner:
     """An encoder on its device, channels-last; what it returns is always FP32."""
 
-    def __init__(self, encoder: Encoder, team: Team, mixed: bool | None) -> None:
-        self.encoder, self.team = encoder, team
+    def __init__(self, encoder: Encoder, group: ProcessGroup, mixed: bool | None) -> None:
+        self.encoder, self.group = encoder, group
         self._precision: Callable[[], AbstractContextManager[object]]
-        self._precision = mixed_precision(team.device, mixed)
-        if team.device.type == "cpu":
+        self._precision = mixed_precision(group.device, mixed)
+        if group.device.type == "cpu":
             keep_freed_memory()
-        encoder.to(team.device).to(memory_format=torch.channels_last)
+        encoder.to(group.device).to(memory_format=torch.channels_last)
 
     def __call__(self, pixels: Tensor) -> Tensor:
         with self._precision():
@@ -42,7 +42,7 @@ class Runner:
     @true_fp32()
     def embed(self, split: Split, indices: Integers, description: str | None = None) -> Floats:
         """In FP32 and evaluation mode, as a deployed model would."""
-        size, device = self.encoder.preprocessing.size, self.team.device
+        size, device = self.encoder.preprocessing.size, self.group.device
         batch = max(1, _PIXELS_A_BATCH // size**2) * (
             _GPU_BATCH_GAIN if device.type == "cuda" else 1
         )
@@ -60,9 +60,9 @@ class Runner:
         return embeddings
 
     def embed_all(self, split: Split, description: str) -> Floats:
-        """The team shares the work, and each process gets the whole result."""
-        share = np.array_split(np.arange(len(split)), self.team.size)[self.team.rank]
-        parts = self.team.gather(self.embed(split, share, description) if len(share) else None)
+        """The group shares the work, and each process gets the whole result."""
+        share = np.array_split(np.arange(len(split)), self.group.size)[self.group.rank]
+        parts = self.group.gather(self.embed(split, share, description) if len(share) else None)
         return np.concatenate([part for part in parts if part is not None])
 
 

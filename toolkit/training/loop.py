@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..errors import FewsightError
-from ..progress import log, track
-from .journal import Journal, Progress
-from .team import Team
+from ..common.errors import FewsightError
+from ..common.progress import log, track
+from .process_group import ProcessGroup
+from .run_state import Progress, RunState
 
 _SAVE_SECONDS = 120
 
@@ -33,30 +33,30 @@ class Phase:
     merit: tuple[str, ...]  # the validation figures whose sum decides
 
 
-def run_phase(phase: Phase, journal: Journal, team: Team, seed: int) -> dict[str, float]:
+def run_phase(phase: Phase, state: RunState, group: ProcessGroup, seed: int) -> dict[str, float]:
     """Leave the best weights in the module, and return their validation figures."""
-    rates = [group["lr"] for group in phase.optimizer.param_groups]
-    progress = team.from_leader(lambda: journal.read(phase.name)) or Progress()
+    rates = [weights["lr"] for weights in phase.optimizer.param_groups]
+    progress = group.from_rank_zero(lambda: state.read(phase.name)) or Progress()
     if progress.step:
         progress.restore(phase.module, phase.optimizer)
         log.info("%s: resuming after step %d of %d.", phase.name, progress.step, phase.steps)
-    total, saved_at = torch.tensor(progress.loss_sum, device=team.device), time.monotonic()
+    total, saved_at = torch.tensor(progress.loss_sum, device=group.device), time.monotonic()
     for step in track(range(progress.step, phase.steps), phase.name, phase.steps - progress.step):
-        for group, rate in zip(phase.optimizer.param_groups, rates, strict=True):
-            group["lr"] = rate * phase.rate_factor(step)
+        for weights, rate in zip(phase.optimizer.param_groups, rates, strict=True):
+            weights["lr"] = rate * phase.rate_factor(step)
         # A step's randomness depends on its number alone, so a resumed run needs none of it saved.
-        with seeded(team.device, seed, step, team.rank, *phase.name.encode()):
-            total += _step(phase, step, team)
+        with seeded(group.device, seed, step, group.rank, *phase.name.encode()):
+            total += _step(phase, step, group)
         progress.step = step + 1
         is_due = progress.step % phase.validate_every == 0 or progress.step == phase.steps
         if is_due:
-            _validate(phase, progress, total.item() / (step % phase.validate_every + 1), team)
+            _validate(phase, progress, total.item() / (step % phase.validate_every + 1), group)
             total.zero_()
         # Until a validation averages them, each process has batch statistics of its own.
-        is_stale = team.size == 1 and time.monotonic() - saved_at > _SAVE_SECONDS
-        if team.is_leader and (is_due or is_stale):
+        is_stale = group.size == 1 and time.monotonic() - saved_at > _SAVE_SECONDS
+        if group.is_rank_zero and (is_due or is_stale):
             progress.capture(phase.module, phase.optimizer, total.item())
-            journal.write(phase.name, progress)
+            state.write(phase.name, progress)
             saved_at = time.monotonic()
     phase.module.load_state_dict(progress.best_weights)
     phase.module.eval()
@@ -75,21 +75,21 @@ def seeded(device: torch.device, *seed: int) -> Iterator[None]:
         yield
 
 
-def _step(phase: Phase, step: int, team: Team) -> Tensor:
+def _step(phase: Phase, step: int, group: ProcessGroup) -> Tensor:
     phase.module.train()
     phase.optimizer.zero_grad()
     loss = phase.loss(step)
     loss.backward()
     loss = loss.detach()
-    team.average([loss, *(weight.grad for weight in phase.module.parameters())])
+    group.average([loss, *(weight.grad for weight in phase.module.parameters())])
     phase.optimizer.step()
     return loss
 
 
-def _validate(phase: Phase, progress: Progress, loss: float, team: Team) -> None:
+def _validate(phase: Phase, progress: Progress, loss: float, group: ProcessGroup) -> None:
     if not math.isfinite(loss):
         raise FewsightError(f"{phase.name} diverged by step {progress.step}. Lower the rate.")
-    team.average(phase.module.buffers())
+    group.average(phase.module.buffers())
     figures = phase.validate()
     progress.curve.append({"step": progress.step, "loss": loss, **figures})
     best = progress.best_figures

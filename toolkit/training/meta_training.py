@@ -11,29 +11,31 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..arrays import Floats, Integers
 from ..choices import DEFAULT_ENCODER
+from ..common.arrays import Floats, Integers
+from ..common.errors import UsageError
+from ..common.progress import log
 from ..data.augmentation import Augmentation
 from ..data.datasets import open_dataset
 from ..data.episodes import EpisodeSampler
 from ..data.picture_bank import at_size
 from ..data.splits import Split
-from ..errors import UsageError
 from ..methods.losses import closed_loss
-from ..methods.oal import MetaHead, meta_loss
+from ..methods.oal import MetaHead, Oal, meta_loss
+from ..methods.protonet import ProtoNet
+from ..methods.snatcher import SnatcherL
 from ..methods.task_norm import near_identity
 from ..model.head import project
 from ..model.starting_point import StartingPoint
 from ..model.trained import Objective
-from ..options import Method, TrainOptions
-from ..progress import log
+from ..options import TrainOptions
 from ..reports import TrainingReport
 from .checkpoints import Checkpoint, open_checkpoint, sphere_start
 from .feeding import Feed, Runner
-from .journal import Journal
 from .loop import Phase, run_phase, seeded
 from .output import Trained, settings_of, train_into
-from .team import Team, join_team
+from .process_group import ProcessGroup, join_process_group
+from .run_state import RunState
 from .validation import Validation, divide_classes
 
 HALVINGS = 5  # The rate halves every 4,000 of 20,000 episodes.
@@ -43,35 +45,39 @@ _OPEN_GAIN = 30  # Adam moves every number alike, and a, b and c_phi have much f
 
 
 def run_meta_training(data: Path, folder: Path, options: TrainOptions) -> TrainingReport:
-    team = join_team(options.device)
+    group = join_process_group(options.device)
     base, held_out = divide_classes(open_dataset(data), options.seed)
     source = options.start or options.encoder or DEFAULT_ENCODER
-    with seeded(team.device, options.seed):
+    with seeded(group.device, options.seed):
         checkpoint = open_checkpoint(source, options.size, options.bgr, base)
-    options = _with_defaults(options, checkpoint, team)
+    options = _with_defaults(options, checkpoint, group)
 
-    def work(journal: Journal) -> Trained:
+    def work(state: RunState) -> Trained:
         if options.tune == "projection":
             log.info("Training a projection on the frozen encoder; --tune encoder trains it all.")
         recipe = checkpoint.encoder.preprocessing
         validation = Validation(at_size(held_out, recipe), options.shots)
-        runner = Runner(checkpoint.encoder, team, options.mixed_precision)
+        runner = Runner(checkpoint.encoder, group, options.mixed_precision)
         stage = _Stage(options, checkpoint, runner, at_size(base, recipe), validation)
         phase, head = stage.prepare()
-        figures = run_phase(phase, journal, team, options.seed)
+        figures = run_phase(phase, state, group, options.seed)
         classes = checkpoint.base_classes + base.names
         objective: Objective = "oal" if options.open_set else "closed"
         return Trained(runner, validation.split, head.learnt(), objective, classes, figures)
 
-    return train_into(folder, settings_of(options, checkpoint, [base, held_out], team), team, work)
+    return train_into(
+        folder, settings_of(options, checkpoint, [base, held_out], group), group, work
+    )
 
 
-def _with_defaults(options: TrainOptions, checkpoint: Checkpoint, team: Team) -> TrainOptions:
+def _with_defaults(
+    options: TrainOptions, checkpoint: Checkpoint, group: ProcessGroup
+) -> TrainOptions:
     is_untrained = checkpoint.objective is None
     if options.tune == "projection" and is_untrained:
         raise UsageError("A projection needs a trained encoder. Run `fewsight pretrain` first.")
     is_frozen = options.tune == "projection" or (
-        options.tune == "auto" and team.device.type == "cpu" and not is_untrained
+        options.tune == "auto" and group.device.type == "cpu" and not is_untrained
     )
     is_projected = is_frozen or checkpoint.start.projection is not None
     return replace(
@@ -94,7 +100,7 @@ class _Stage:
     validation: Validation
 
     def prepare(self) -> tuple[Phase, MetaHead]:
-        options, runner, team = self.options, self.runner, self.runner.team
+        options, runner, group = self.options, self.runner, self.runner.group
         assert options.ways
         assert options.episodes
         usable = sum(len(members) > options.shots for members in self.base.members())
@@ -107,17 +113,17 @@ class _Stage:
         is_frozen = options.tune == "projection"
         embed, sample = self._frozen_embedder() if is_frozen else self._live_embedder()
         held_out = runner.embed_all(self.validation.split, "Embedding validation classes")
-        head = MetaHead(self._first_start(sample, held_out)).to(team.device)
+        head = MetaHead(self._first_start(sample, held_out)).to(group.device)
         head.a.requires_grad_(options.learn_ab)
         head.b.requires_grad_(options.learn_ab)
 
         def loss(step: int) -> Tensor:
-            episode = sampler.draw(options.seed, step * team.size + team.rank)
+            episode = sampler.draw(options.seed, step * group.size + group.rank)
             embeddings = embed(np.concatenate([episode.support, episode.known, episode.unknown]))
             support, queries = embeddings.tensor_split([len(episode.support)])
             logits = head(support.unflatten(0, (ways, options.shots)), queries)
             known, unknown = logits.tensor_split([len(episode.known)])
-            labels = torch.tensor(episode.known_labels, device=team.device)
+            labels = torch.tensor(episode.known_labels, device=group.device)
             if options.open_set:
                 return meta_loss(known, labels, unknown, options.masked_loss)
             return closed_loss(known[:, :-1], labels)
@@ -125,12 +131,10 @@ class _Stage:
         def validate() -> dict[str, float]:
             split = self.validation.split
             embeddings = held_out if is_frozen else runner.embed_all(split, "Validating")
-            closed: Method = "snatcher-l" if options.task_norm else "protonet"
-            return self.validation.figures(
-                "oal" if options.open_set else closed, head.learnt(), embeddings
-            )
+            method = Oal if options.open_set else SnatcherL if options.task_norm else ProtoNet
+            return self.validation.figures(method(head.learnt()), embeddings)
 
-        steps = math.ceil(options.episodes / team.size)
+        steps = math.ceil(options.episodes / group.size)
         phase = Phase(
             name="Stage-1",
             module=nn.ModuleList([head] if is_frozen else [head, runner.encoder]),
@@ -146,11 +150,11 @@ class _Stage:
 
     def _frozen_embedder(self) -> tuple[Callable[[Integers], Tensor], Floats]:
         embeddings = self.runner.embed_all(self.base, "Embedding base classes")
-        cached = torch.tensor(embeddings, device=self.runner.team.device)
+        cached = torch.tensor(embeddings, device=self.runner.group.device)
         return lambda indices: cached[torch.tensor(indices)], embeddings[self._sample()]
 
     def _live_embedder(self) -> tuple[Callable[[Integers], Tensor], Floats]:
-        feed = Feed(self.base, self.runner.team.device)
+        feed = Feed(self.base, self.runner.group.device)
         augment = Augmentation.for_base_classes(self.options.mirror)
         sample = self.runner.embed_all(self.base.keeping(self._sample()), "Sampling base classes")
         return lambda indices: self.runner(augment(feed(indices), torch.default_generator)), sample

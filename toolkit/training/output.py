@@ -11,19 +11,19 @@ from typing import Any
 
 import numpy as np
 
+from ..common.devices import describe_device, naming_memory, repeatable
+from ..common.files import digest
+from ..common.progress import log
 from ..data.splits import Split
-from ..devices import describe_device, naming_memory, repeatable
-from ..files import digest
 from ..model.starting_point import StartingPoint
 from ..model.storage import ModelWriter, writing
-from ..model.trained import Objective, TrainedManifest, Training
-from ..options import RunOptions
-from ..progress import log
+from ..model.trained import Objective, TrainedManifest, TrainingRecord
+from ..options import TorchOptions
 from ..reports import TrainingReport
 from .checkpoints import Checkpoint
 from .feeding import Runner
-from .journal import Journal
-from .team import Team
+from .process_group import ProcessGroup
+from .run_state import RunState
 
 _PROBES = 32
 
@@ -39,7 +39,7 @@ class Trained:
 
 
 def settings_of(
-    options: RunOptions, checkpoint: Checkpoint, splits: Sequence[Split], team: Team
+    options: TorchOptions, checkpoint: Checkpoint, splits: Sequence[Split], group: ProcessGroup
 ) -> dict[str, Any]:
     """All that a run's result depends on, with contents in place of paths."""
     chosen = {k: v for k, v in asdict(options).items() if k not in ("start", "encoder", "device")}
@@ -48,36 +48,41 @@ def settings_of(
     return chosen | {
         "start": digest(repr(checkpoint.identity).encode())[:12],
         "data": digest(repr([shape, [split.sample_digest() for split in splits]]).encode())[:12],
-        "processes": team.size,
+        "processes": group.size,
     }
 
 
 def train_into(
-    folder: Path, settings: dict[str, Any], team: Team, work: Callable[[Journal], Trained]
+    folder: Path, settings: dict[str, Any], group: ProcessGroup, work: Callable[[RunState], Trained]
 ) -> TrainingReport:
     """Do or resume `work`, unless the folder already holds its result."""
-    journal = Journal(folder, settings)
+    state = RunState(folder, settings)
     with ExitStack() as stack:
-        writer = stack.enter_context(writing(folder, TrainedManifest)) if team.is_leader else None
-        earlier = team.from_leader(lambda: writer and writer.current)
+        writer = (
+            stack.enter_context(writing(folder, TrainedManifest)) if group.is_rank_zero else None
+        )
+        earlier = group.from_rank_zero(lambda: writer and writer.current)
         if earlier and earlier.training.settings == settings:
             log.info("%s already holds the result of these settings.", folder)
             return TrainingReport(path=folder, **earlier.training.validation)
-        team.from_leader(journal.require_same_settings)
+        group.from_rank_zero(state.require_same_settings)
         with (
-            repeatable(team.device),
+            repeatable(group.device),
             naming_memory("--batch" if "batch" in settings else "--queries"),
         ):
-            trained = work(journal)
+            trained = work(state)
         if writer:
-            _store(writer, trained, settings, team)
-            journal.discard()
-    team.gather(None)  # No process goes on to read the model before it is there.
+            _store(writer, trained, settings, group)
+            state.discard()
+    group.gather(None)  # No process goes on to read the model before it is there.
     return TrainingReport(path=folder, **trained.validation)
 
 
 def _store(
-    writer: ModelWriter[TrainedManifest], trained: Trained, settings: dict[str, Any], team: Team
+    writer: ModelWriter[TrainedManifest],
+    trained: Trained,
+    settings: dict[str, Any],
+    group: ProcessGroup,
 ) -> None:
     encoder, held_out = trained.runner.encoder, trained.held_out
     probed = np.linspace(0, len(held_out) - 1, min(_PROBES, len(held_out)), dtype=int)
@@ -90,12 +95,12 @@ def _store(
         TrainedManifest(
             encoder=encoder.spec,
             preprocessing=encoder.preprocessing,
-            training=Training(
+            training=TrainingRecord(
                 objective=trained.objective,
                 settings=settings,
                 base_classes=tuple(sorted(set(trained.base_classes))),
                 validation=trained.validation,
-                device=describe_device(team.device),
+                device=describe_device(group.device),
                 fewsight=version("fewsight"),
             ),
             files={

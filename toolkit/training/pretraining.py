@@ -13,23 +13,24 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..arrays import Integers
+from ..common.arrays import Integers
+from ..common.errors import UsageError
 from ..data.augmentation import Augmentation
 from ..data.datasets import open_dataset
 from ..data.picture_bank import at_size
 from ..data.splits import Split
 from ..encoders.encoder import Encoder
-from ..errors import UsageError
 from ..methods.baseline import ClassHeads
 from ..methods.losses import divergence
+from ..methods.protonet import ProtoNet
 from ..options import PretrainOptions
 from ..reports import TrainingReport
 from .checkpoints import RESNET12_TEMPERATURE, open_checkpoint, plain_start, sphere_start
 from .feeding import Feed, Runner
-from .journal import Journal
 from .loop import Phase, run_phase, seeded
 from .output import Trained, settings_of, train_into
-from .team import Team, join_team
+from .process_group import ProcessGroup, join_process_group
+from .run_state import RunState
 from .validation import Validation, divide_classes
 
 MIXUP_CONCENTRATION = 0.2
@@ -40,21 +41,23 @@ _VALIDATIONS = 100  # at most; one follows each epoch of a shorter run
 
 
 def run_pretraining(data: Path, folder: Path, options: PretrainOptions) -> TrainingReport:
-    team = join_team(options.device)
+    group = join_process_group(options.device)
     base, held_out = divide_classes(open_dataset(data), options.seed)
-    with seeded(team.device, options.seed):
+    with seeded(group.device, options.seed):
         checkpoint = open_checkpoint(options.encoder, options.size, False, base)
-    if min(options.batch, len(base)) < 2 * team.size:
-        raise UsageError(f"--batch must give each of the {team.size} processes two pictures.")
+    if min(options.batch, len(base)) < 2 * group.size:
+        raise UsageError(f"--batch must give each of the {group.size} processes two pictures.")
 
-    def work(journal: Journal) -> Trained:
+    def work(state: RunState) -> Trained:
         recipe = checkpoint.encoder.preprocessing
         pictures, shots = at_size(base, recipe), np.median(np.bincount(held_out.labels)) - 1
         validation = Validation(at_size(held_out, recipe), int(np.clip(shots, 1, 5)))
-        course = _Course(options, team, pictures, Feed(pictures, team.device), validation, journal)
-        learner, figures = course.teach("Pretraining", copy.deepcopy(checkpoint.encoder), None)
+        trainer = _Pretrainer(
+            options, group, pictures, Feed(pictures, group.device), validation, state
+        )
+        learner, figures = trainer.teach("Pretraining", copy.deepcopy(checkpoint.encoder), None)
         if options.distillation:
-            learner, figures = course.teach("Distillation", checkpoint.encoder, learner)
+            learner, figures = trainer.teach("Distillation", checkpoint.encoder, learner)
         encoder, temperature = learner.encoder, RESNET12_TEMPERATURE
         if encoder.spec.architecture != "resnet12":
             embeddings = learner.runner.embed_all(validation.split, "Fitting the temperature")
@@ -65,7 +68,9 @@ def run_pretraining(data: Path, folder: Path, options: PretrainOptions) -> Train
             learner.runner, validation.split, start, options.classifier, classes, figures
         )
 
-    return train_into(folder, settings_of(options, checkpoint, [base, held_out], team), team, work)
+    return train_into(
+        folder, settings_of(options, checkpoint, [base, held_out], group), group, work
+    )
 
 
 class _Learner(nn.Module):
@@ -77,7 +82,7 @@ class _Learner(nn.Module):
         dimension = runner.encoder.spec.dimension
         self.classes = ClassHeads(1, classes, dimension, is_cosine, torch.default_generator)
         self.turns = nn.Linear(dimension, 4)
-        self.to(runner.team.device)
+        self.to(runner.group.device)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         embeddings = self.runner(pixels)
@@ -85,20 +90,20 @@ class _Learner(nn.Module):
 
 
 @dataclass(frozen=True)
-class _Course:
+class _Pretrainer:
     options: PretrainOptions
-    team: Team
+    group: ProcessGroup
     base: Split
     feed: Feed
     validation: Validation
-    journal: Journal
+    state: RunState
 
     def teach(
         self, name: str, encoder: Encoder, teacher: _Learner | None
     ) -> tuple[_Learner, dict[str, float]]:
-        options, team = self.options, self.team
-        runner = Runner(encoder, team, options.mixed_precision)
-        with seeded(team.device, options.seed, *name.encode()):
+        options, group = self.options, self.group
+        runner = Runner(encoder, group, options.mixed_precision)
+        with seeded(group.device, options.seed, *name.encode()):
             learner = _Learner(runner, len(self.base.names), options.classifier == "cosine")
         batch = min(options.batch, len(self.base))
         epoch = len(self.base) // batch
@@ -111,11 +116,11 @@ class _Course:
 
         def loss(step: int) -> Tensor:
             indices = order(step // epoch)[step % epoch * batch :][:batch]
-            return self._loss(learner, teacher, indices[team.rank :: team.size])
+            return self._loss(learner, teacher, indices[group.rank :: group.size])
 
         def validate() -> dict[str, float]:
             embeddings = runner.embed_all(self.validation.split, "Validating")
-            return self.validation.figures("protonet", sphere_start(encoder), embeddings)
+            return self.validation.figures(ProtoNet(sphere_start(encoder)), embeddings)
 
         def rate_factor(step: int) -> float:
             return (
@@ -125,10 +130,10 @@ class _Course:
         sgd = torch.optim.SGD(learner.parameters(), options.rate, momentum=0.9, weight_decay=5e-4)
         every = epoch * math.ceil(options.epochs / _VALIDATIONS)
         phase = Phase(name, learner, sgd, steps, every, loss, rate_factor, validate, ("accuracy",))
-        return learner, run_phase(phase, self.journal, team, options.seed)
+        return learner, run_phase(phase, self.state, group, options.seed)
 
     def _loss(self, learner: _Learner, teacher: _Learner | None, indices: Integers) -> Tensor:
-        options, device = self.options, self.team.device
+        options, device = self.options, self.group.device
         pixels = Augmentation.for_base_classes(options.mirror)(
             self.feed(indices), torch.default_generator
         )

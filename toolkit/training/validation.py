@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats
+from ..common.arrays import Floats, Integers
+from ..common.errors import FewsightError
+from ..common.progress import log
 from ..data.datasets import Dataset, require_apart
 from ..data.episodes import Episode, EpisodeSampler
 from ..data.splits import Split
-from ..errors import FewsightError
-from ..evaluation.frozen import answer_frozen
-from ..evaluation.metrics import task_figures
-from ..methods import protonet
+from ..methods.interface import FewShotMethod, FewShotTask
+from ..methods.metrics import task_figures
+from ..methods.protonet import ProtoNet
 from ..model.starting_point import StartingPoint
-from ..options import Method
-from ..progress import log
 
 TASKS, WAYS, QUERIES = 200, 5, 15
 _MOST_EACH = 195  # queries a class; all of them are embedded again at each validation
@@ -42,6 +41,23 @@ def divide_classes(dataset: Dataset, seed: int) -> tuple[Split, Split]:
     return base.without(aside), base.only(aside)
 
 
+@dataclass(frozen=True)
+class _ValidationTask:
+    episode: Episode
+    embeddings: Floats  # of the whole split
+
+    def support(self) -> Floats:
+        return self.embeddings[self.episode.support]
+
+    def labels(self) -> Integers:
+        return self.episode.support_labels
+
+    def queries(self) -> Floats:
+        return np.concatenate(
+            [self.embeddings[self.episode.known], self.embeddings[self.episode.unknown]]
+        )
+
+
 class Validation:
     """The same tasks every time."""
 
@@ -58,26 +74,21 @@ class Validation:
         sampler = EpisodeSampler(split, ways, ways, shots, QUERIES)
         self._episodes = [sampler.draw(0, number) for number in range(TASKS)]
 
-    def figures(self, method: Method, start: StartingPoint, embeddings: Floats) -> dict[str, float]:
-        found = []
-        for episode, support, queries in self._tasks(embeddings):
-            answers = answer_frozen(method, start, support, episode.support_labels, queries)
-            found.append(task_figures(answers, episode.known_labels))
+    def figures(self, method: FewShotMethod[FewShotTask], embeddings: Floats) -> dict[str, float]:
+        answers = method.solve([_ValidationTask(episode, embeddings) for episode in self._episodes])
+        found = [
+            task_figures(a, e.known_labels) for a, e in zip(answers, self._episodes, strict=True)
+        ]
         return {name: float(np.mean([f[name] for f in found])) for name in ("accuracy", "auroc")}
 
     def likeliest_temperature(self, embeddings: Floats) -> float:
         """The one at which ProtoNet's probabilities fit the known queries best."""
-        start, gaps = StartingPoint(1.0, embeddings[0]), []
-        for episode, support, queries in self._tasks(embeddings):
-            head = protonet.fit(start, support, episode.support_labels)
-            logits = head.score(queries[: len(episode.known)]).classes
+        method, gaps = ProtoNet(StartingPoint(1.0, embeddings[0])), []
+        for episode in self._episodes:
+            head = method.head(_ValidationTask(episode, embeddings))
+            logits = head.score(embeddings[episode.known]).classes
             gaps.append(logits - np.take_along_axis(logits, episode.known_labels[:, None], axis=1))
         leads = np.concatenate(gaps)
         candidates = max(np.abs(leads).mean(), 1e-6) * np.geomspace(0.05, 2, 24)
         losses = [np.logaddexp.reduce(leads / t, axis=1).mean() for t in candidates]
         return float(np.float32(candidates[np.argmin(losses)]))
-
-    def _tasks(self, embeddings: Floats) -> Iterator[tuple[Episode, Floats, Floats]]:
-        for episode in self._episodes:
-            queries = np.concatenate([episode.known, episode.unknown])
-            yield episode, embeddings[episode.support], embeddings[queries]

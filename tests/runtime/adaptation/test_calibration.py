@@ -1,13 +1,19 @@
 import numpy as np
 import pytest
 
-from fewsight.runtime.adaptation.calibration import Evidence, choose_threshold
-from fewsight.runtime.adaptation.folds import cross_fit
-from fewsight.runtime.adaptation.instant import TEMPERATURE, fit_instant, within_class_whitening
+from fewsight.runtime.adaptation.calibration.cross_fitting import cross_fit
+from fewsight.runtime.adaptation.calibration.threshold import HeldOutScores, choose_threshold
+from fewsight.runtime.adaptation.fitting.instant import (
+    TEMPERATURE,
+    fit_instant,
+    within_class_whitening,
+)
 
 
 def threshold(known, unknown):
-    return choose_threshold(Evidence(np.array(known), np.array(unknown), np.array([-9.0]), -10.0))
+    return choose_threshold(
+        HeldOutScores(np.array(known), np.array(unknown), np.array([-9.0]), -10.0)
+    )
 
 
 def test_equal_spreads_meet_halfway():

@@ -25,6 +25,7 @@ def test_lite_keeps_the_learnt_open_prototype(stage_one, tmp_path, mode):
 @pytest.mark.parametrize(
     ("mode", "recipe"), [("head", "paper"), ("full", "paper"), ("full", "default")]
 )
+@pytest.mark.slow
 def test_a_base_set_selects_oal_ofl(stage_one, benchmark, tmp_path, caplog, mode, recipe):
     adapt(
         CLASSES, tmp_path, AdaptOptions(start=stage_one, mode=mode, recipe=recipe, base=benchmark)

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fewsight.export.graph_weights import read_weights
+from fewsight.export.graph.weights import read_weights
 from fewsight.runtime import AdaptOptions, FewsightError, Recognizer, adapt
-from fewsight.runtime.evaluation import evaluate
+from fewsight.runtime.commands.evaluate import evaluate
 from fewsight.toolkit.data.folders import find_classes
 from fewsight.toolkit.model.storage import StoredModel
 from support.drawing import TAUGHT, save_classes, swatch, swatches
@@ -63,6 +63,18 @@ def test_full_changes_the_last_block_in_the_graph_and_no_other(teach, kind, requ
     last = ("network.blocks.2.", "network.norm.", "network.layer4.")
     assert changed
     assert all(name.startswith(last) for name in changed)
+
+
+def test_full_tunes_an_encoder_with_a_centre_half_and_leaves_that_halfs_blocks(teach, with_centre):
+    frozen = teach(swatches(), "a", encoder=with_centre, mode="instant")
+
+    tuned = teach(swatches(), "b", encoder=with_centre, mode="full", blocks=1)
+
+    before, after = weights_of(frozen), weights_of(tuned)
+    changed = {name for name in before if not np.array_equal(before[name], after[name])}
+    assert {name.split(".")[1:3][-1] for name in changed if ".blocks." in name} == {"2"}
+    assert StoredModel.open(tuned.path).manifest.encoder.centre.block == 2
+    assert (tuned.mode, tuned.accuracy, nearest(tuned, TAUGHT)) == ("full", 1, TAUGHT)
 
 
 @pytest.mark.gpu

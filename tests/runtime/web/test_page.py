@@ -4,13 +4,15 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from fewsight.runtime.demo.scene import Pose, draw
+from fewsight.runtime.commands.demo.scene import Pose, draw
 from support.clips import save_clip
 from support.drawing import swatch
 from support.serving import browser_page, classes_of, png, serving
 from support.waiting import wait_until
 
 THINGS, EMPTY_FRAMES, THING_FRAMES = ("apple", "gear", "bottle"), 8, 30
+
+pytestmark = pytest.mark.slow
 
 
 def scale_clip(path):

@@ -23,8 +23,15 @@ def folder(model, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def server(folder, belt):
-    with serving(folder, belt, "--objects") as client:
+def scratch(tmp_path_factory):
+    """The server's TMPDIR, so deep that a name which climbs out of it stays below `up`."""
+    (deep := tmp_path_factory.mktemp("up") / "a" / "b").mkdir(parents=True)
+    return deep
+
+
+@pytest.fixture(scope="module")
+def server(folder, belt, scratch):
+    with serving(folder, belt, "--objects", env={"TMPDIR": str(scratch)}) as client:
         wait_until(lambda: client.get("/api/health").is_success)
         yield client
 
@@ -83,7 +90,7 @@ def test_a_refusal_names_the_users_file_and_no_scratch_folder(client):
 
 
 @pytest.mark.parametrize("name", ["../../outside", '<img src=x onerror="f()">', "Käse\n{a}"])
-def test_names_stay_text(client, folder, name):
+def test_names_stay_text(client, folder, scratch, name):
     files = {"pictures": ("../../outside.png", png(swatch("yellow", 0)))}
 
     client.post("/api/classes", data={"name": name}, files=files).raise_for_status()
@@ -91,6 +98,7 @@ def test_names_stay_text(client, folder, name):
 
     assert list(classes_of(client)) == ["blue", "green", name + "2", name]
     assert [path.name for path in folder.parent.iterdir()] == ["model"]
+    assert not list(scratch.parents[1].rglob("*outside*"))
     assert metric(client, "fewsight_classes") == 4
 
 
@@ -153,6 +161,7 @@ def test_the_view_holds_the_thing_and_its_box(client):
     assert (y, height) == pytest.approx((40, 24), abs=4)
 
 
+@pytest.mark.slow
 def test_training_runs_beside_recognition_and_can_be_cancelled(client):
     before = status_of(client)["model"]
     assert client.post("/api/training", json={"mode": "full"}).status_code == 202
@@ -178,6 +187,7 @@ def test_a_change_by_the_command_is_picked_up(client, folder):
     assert wait_until(lambda: classes_of(client).get("ruby"))["id"] == 2
 
 
+@pytest.mark.slow
 def test_viewers_that_stop_reading_hold_up_nobody(own_model):
     random = np.random.default_rng(0)
     with (
@@ -210,6 +220,7 @@ def test_a_region_that_does_not_fit_is_unhealthy_until_mended(own_model, belt):
         wait_until(lambda: client.get("/api/health").status_code == 200)
 
 
+@pytest.mark.slow
 def test_the_region_outlasts_a_restart_and_a_lost_camera_shows(own_model):
     port, picture = free_port(), np.hstack([swatch("red", 0), swatch("blue", 0)])
     address = f"http://127.0.0.1:{port}/video"

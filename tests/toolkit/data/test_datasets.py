@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from fewsight.toolkit.common.errors import FewsightError
 from fewsight.toolkit.data.datasets import open_dataset
 from fewsight.toolkit.data.episodes import EpisodeSampler
 from fewsight.toolkit.data.picture_bank import at_size
 from fewsight.toolkit.data.splits import Split
 from fewsight.toolkit.encoders.few_shot import preprocessing
-from fewsight.toolkit.errors import FewsightError
 from fewsight.toolkit.training.validation import divide_classes
 
 SHADES, LABELS = [10, 20, 30], [87, 81, 87]

@@ -1,7 +1,7 @@
 import pytest
 
+from fewsight.toolkit.common.errors import FewsightError
 from fewsight.toolkit.data.folders import find_classes
-from fewsight.toolkit.errors import FewsightError
 
 
 def touch(root, *names):

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from fewsight.toolkit.common.errors import UnreadableError
 from fewsight.toolkit.data import pictures
 from fewsight.toolkit.data.folders import find_files
 from fewsight.toolkit.data.pictures import read_picture
-from fewsight.toolkit.errors import UnreadableError
 
 
 def test_every_real_format_reads_as_rgb(data):

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import torch
 
+from fewsight.toolkit.common.errors import FewsightError
 from fewsight.toolkit.encoders.few_shot import DropBlock, preprocessing
 from fewsight.toolkit.encoders.foreign import import_checkpoint
 from fewsight.toolkit.encoders.loading import untrained_encoder
-from fewsight.toolkit.errors import FewsightError
 
 PIXELS = torch.randint(256, (2, 16, 16, 3), dtype=torch.uint8)
 

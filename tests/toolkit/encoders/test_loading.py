@@ -1,8 +1,8 @@
 import pytest
 import torch
 
+from fewsight.toolkit.common.errors import FewsightError, UsageError
 from fewsight.toolkit.encoders.loading import load_encoder
-from fewsight.toolkit.errors import FewsightError, UsageError
 from support.weights import save_dinov2
 
 

@@ -6,7 +6,7 @@ from PIL import Image
 
 from fewsight.toolkit import EpisodeOptions, FewsightError, evaluate_episodes
 from fewsight.toolkit.data.datasets import open_dataset
-from fewsight.toolkit.evaluation import protocol, tuned
+from fewsight.toolkit.evaluation import protocol, stage_two
 from fewsight.toolkit.training.checkpoints import open_checkpoint
 from support.catalogue import SMALL_TASKS, patterned
 from support.command import fewsight, torchrun
@@ -29,9 +29,9 @@ def scores(stage_one, benchmark, tmp_path):
 
 def test_no_tasks_tuning_leaks_into_the_next(scores, monkeypatch):
     methods = ("ofl", "ofl-lite", "oal")
-    forwards, solve = scores(TUNED, methods=methods), protocol._Examination._solve
+    forwards, solve = scores(TUNED, methods=methods), stage_two.StageTwo.solve
     monkeypatch.setattr(
-        protocol._Examination, "_solve", lambda s, m, tasks: solve(s, m, tasks[::-1])
+        stage_two.StageTwo, "solve", lambda s, tasks: list(solve(s, tasks[::-1]))[::-1]
     )
 
     backwards = scores(TUNED, methods=methods[::-1])
@@ -61,7 +61,11 @@ def test_every_switch_changes_its_method_and_is_refused_for_others(scores, metho
 
 
 def test_an_interrupted_evaluation_resumes(scores, monkeypatch):
-    expected, solve, solved = scores(TUNED, methods=("ofl",)), tuned.StageTwo.solve, []
+    expected, solve, solved = (
+        scores(TUNED, methods=("ofl",)),
+        stage_two.StageTwo._tune_and_answer,
+        [],
+    )
 
     def fail_once(stage, task):
         solved.append(task.number)
@@ -69,7 +73,7 @@ def test_an_interrupted_evaluation_resumes(scores, monkeypatch):
             raise KeyboardInterrupt
         return solve(stage, task)
 
-    monkeypatch.setattr(tuned.StageTwo, "solve", fail_once)
+    monkeypatch.setattr(stage_two.StageTwo, "_tune_and_answer", fail_once)
     with pytest.raises(KeyboardInterrupt):
         scores(TUNED, methods=("ofl",))
 
@@ -122,6 +126,7 @@ def test_a_method_names_the_checkpoint_that_it_needs(kind, method, needed, bench
         )
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_figures_of_one(stage_one, benchmark, tmp_path):
     arguments = [
         "episodes",

@@ -48,8 +48,25 @@ def test_the_regulariser_holds_the_model_near_its_start():
 
 
 @pytest.mark.parametrize(("has_base", "rate"), [(True, 2e-3), (False, 2e-4)])
-def test_the_paper_recipe_is_table_7(has_base, rate):
-    recipe = paper_recipe(has_base)
+def test_the_paper_recipe_takes_the_sgd_steps_of_table_7(has_base, rate):
+    """With one class and one picture, `b` can be followed by hand."""
+    start = replace(START, prototypes=START.prototypes[:1], offsets=START.offsets[:1], b=1.0)
+    classifier, base = OpenSetClassifier(start), BaseSet(1, lambda _: POINTS[6:7])
+    steps = transfer(
+        classifier,
+        POINTS.__getitem__,
+        LABELS[:1],
+        replace(paper_recipe(has_base), pseudo_open="none"),
+        torch.Generator(),
+        base=base if has_base else None,
+    )
 
-    assert (recipe.steps, recipe.encoder_rate, recipe.prototype_rate) == (300, 2e-4, rate)
-    assert (recipe.momentum, recipe.weight_decay) == (0.9, 5e-4)
+    b, velocity = 1.0, 0.0
+    for _ in range(300):
+        known, other = classifier(POINTS[[0, 6]]).softmax(dim=1)[:, 1].tolist()
+        velocity = 0.9 * velocity + known + has_base * (other - 1) + 5e-4 * b
+        b -= rate * velocity
+        next(steps)
+
+    assert next(steps, None) is None
+    assert classifier.b.item() == pytest.approx(b, abs=1e-5)

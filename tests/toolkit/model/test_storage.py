@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from fewsight.toolkit.errors import FewsightError
+from fewsight.toolkit.common.errors import FewsightError
 from fewsight.toolkit.model import storage
 from fewsight.toolkit.model.manifest import Manifest
 from fewsight.toolkit.model.storage import StoredModel, writing

@@ -21,6 +21,7 @@ def folders(tmp_path_factory):
 
 
 @pytest.mark.parametrize("number", tables.TABLES)
+@pytest.mark.slow
 def test_every_table_is_made_and_then_remembered(folders, number, monkeypatch):
     options = replace(TINY, table=number, other=folders / "other" if number == 12 else None)
 

@@ -9,7 +9,7 @@ import torch
 
 from fewsight.toolkit import FewsightError, PretrainOptions, TrainOptions, pretrain, train
 from fewsight.toolkit.model.storage import TrainedModel
-from fewsight.toolkit.training import loop
+from fewsight.toolkit.training import loop, pretraining
 from support.catalogue import SMALL_TASKS
 from support.command import FEWSIGHT, fewsight, torchrun
 
@@ -74,6 +74,7 @@ def test_stage_one_resumes_to_the_same_model(benchmark, stage, tmp_path, interru
     assert curve(resumed / "stage-1.csv") == curve(whole / "stage-1.csv")
 
 
+@pytest.mark.slow
 def test_a_killed_command_resumes_to_the_same_model(benchmark, tmp_path):
     arguments = ["pretrain", benchmark, "--encoder=conv4", "--epochs=12", "--no-distillation", "-o"]
     with subprocess.Popen([FEWSIGHT, *arguments, tmp_path / "a"], stderr=subprocess.DEVNULL) as run:
@@ -110,14 +111,39 @@ def test_the_checkpoint_kept_is_the_best_on_validation_classes(stage_one):
     assert sum(TrainedModel.open(stage_one).manifest.training.validation.values()) == max(points)
 
 
-@pytest.mark.parametrize(
-    "switch",
-    [{"rotation": False}, {"mixup": False}, {"distillation": False}, {"classifier": "cosine"}],
-)
-def test_each_part_of_pretraining_has_a_switch(benchmark, pretrained, tmp_path, switch):
-    pretrain(benchmark, tmp_path, replace(PRETRAIN, **switch))
+@pytest.mark.parametrize("switch", [None, "rotation", "mixup", "distillation"])
+def test_a_switch_takes_its_own_part_out_of_pretraining(benchmark, tmp_path, monkeypatch, switch):
+    targets, real = {8: [], 4: []}, pretraining.functional.cross_entropy  # classes, and turns
 
-    assert identity(tmp_path) != identity(pretrained)
+    def noting(logits, target):
+        targets[target.shape[1]].append(target)
+        return real(logits, target)
+
+    monkeypatch.setattr(pretraining.functional, "cross_entropy", noting)
+
+    pretrain(benchmark, tmp_path, replace(PRETRAIN, **{switch: False} if switch else {}))
+
+    classes, turns = torch.cat(targets[8]), torch.cat(targets[4])
+    assert {
+        "rotation": bool(turns.any()),
+        "mixup": bool(((classes > 0.01) & (classes < 0.99)).any()),
+        "distillation": (tmp_path / "distillation.csv").exists(),
+    } == {part: part != switch for part in ("rotation", "mixup", "distillation")}
+
+
+@pytest.mark.parametrize(("classifier", "is_cosine"), [("linear", False), ("cosine", True)])
+def test_only_the_cosine_classifier_ignores_an_embeddings_length(
+    benchmark, tmp_path, monkeypatch, classifier, is_cosine
+):
+    made, real = [], pretraining.ClassHeads
+    monkeypatch.setattr(
+        pretraining, "ClassHeads", lambda *given: made.append(real(*given)) or made[-1]
+    )
+
+    pretrain(benchmark, tmp_path, replace(PRETRAIN, classifier=classifier, distillation=False))
+
+    points = torch.rand(1, 3, made[0].weight.shape[2])
+    assert torch.allclose(made[0](points), made[0](5 * points), atol=1e-5) == is_cosine
 
 
 def test_stage_one_learns_only_what_it_is_told_to(
@@ -151,6 +177,7 @@ def test_training_spares_an_adapted_model(benchmark, own_model):
         pretrain(benchmark, own_model, PRETRAIN)
 
 
+@pytest.mark.slow
 def test_two_processes_train_both_stages(benchmark, tmp_path):
     first, second = tmp_path / "encoder", tmp_path / "stage1"
     tasks = [f"--{name}={value}" for name, value in SMALL_TASKS.items()]

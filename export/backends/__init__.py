@@ -1,1 +1,0 @@
-"""What executes an encoder's graph."""

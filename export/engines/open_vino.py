@@ -1,0 +1,45 @@
+"""OpenVINO on the CPU, an optional engine."""
+
+from __future__ import annotations
+
+import importlib
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...toolkit.common.arrays import Floats, Pixels
+from ...toolkit.common.errors import FewsightError, UnavailableError
+from .interface import worker_count
+
+# Left alone, it would compute in bfloat16 where it can, and FP32 would not be FP32.
+_SETTINGS = {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": "128"}
+
+
+def openvino_library() -> Any:
+    try:
+        return importlib.import_module("openvino")
+    except ImportError as error:
+        raise UnavailableError("OpenVINO is not installed. It is the extra `openvino`.") from error
+
+
+class OpenVinoBackend:
+    name = "openvino"
+
+    def __init__(self, graph: Path) -> None:
+        core, self.workers, self._lock = openvino_library().Core(), worker_count(), threading.Lock()
+        try:
+            model = core.read_model(graph)
+            model.reshape([1, *(side.get_length() for side in model.input(0).partial_shape[1:])])
+            compiled = core.compile_model(model, "CPU", _SETTINGS | {"PERFORMANCE_HINT": "LATENCY"})
+        except RuntimeError as error:
+            cause = str(error).strip().rpartition("\n")[2]
+            raise FewsightError(f"OpenVINO cannot load the graph: {cause}") from error
+        self._request = compiled.create_infer_request()
+
+    def embed(self, pixels: Pixels) -> Floats:
+        with self._lock:  # One picture takes every core.
+            return np.concatenate(
+                [self._request.infer(picture[None].copy())[0] for picture in pixels]
+            )

@@ -1,0 +1,134 @@
+"""For each engine: whether this device has it, which variants it runs, and how one is loaded."""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Callable
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+
+import onnxruntime
+
+from ...toolkit.common.errors import FewsightError, UnavailableError
+from ..precision import variants
+from ..precision.reference_probes import ReferenceProbes
+from ..precision.variants import FP16, FP32, FallbackOrder, gpu_fallback_orders
+from . import gpu
+from .interface import Backend, EngineProvider
+from .onnx_runtime import CpuBackend, CudaBackend, require_cuda_provider
+from .open_vino import OpenVinoBackend, openvino_library
+from .tensorrt.provider import TensorRt
+
+
+class _GraphRunner:
+    _backend: Callable[[Path], Backend]
+
+    def __init__(self, probes: ReferenceProbes, hardware: str) -> None:
+        self._probes = probes
+        self.device = [platform.node(), hardware, onnxruntime.__version__]
+
+    def load(self, variant: str) -> Backend:
+        return type(self)._backend(self.file(variant))
+
+    def file(self, variant: str) -> Path:
+        return variants.variant_path(self._probes, variant)
+
+    def is_cached(self, variant: str) -> bool:
+        return variants.has_variant(self._probes, variant)
+
+    def forget(self, variant: str) -> None:
+        variants.forget_variant(self._probes, variant)
+
+
+class Cpu(_GraphRunner):
+    name, _backend = "cpu", CpuBackend
+
+    def __init__(self, probes: ReferenceProbes) -> None:
+        super().__init__(probes, platform.machine())
+
+    def fallback_orders(self, precision: str) -> list[FallbackOrder]:
+        int8: FallbackOrder = (variants.DYNAMIC, variants.BLOCKWISE)
+        if variants.is_convolutional(self._probes):
+            int8 = tuple(variants.STATICS)
+        return _cpu_fallback_orders(precision, int8)
+
+
+class OpenVino(_GraphRunner):
+    name, _backend = "openvino", OpenVinoBackend
+
+    def __init__(self, probes: ReferenceProbes) -> None:
+        super().__init__(probes, f"{platform.machine()} {openvino_library().__version__}")
+
+    def fallback_orders(self, precision: str) -> list[FallbackOrder]:
+        is_convolutional = variants.is_convolutional(self._probes)
+        return _cpu_fallback_orders(
+            precision, (variants.STATIC if is_convolutional else variants.WEIGHTS,)
+        )
+
+
+class Cuda(_GraphRunner):
+    name, _backend = "cuda", CudaBackend
+
+    def __init__(self, probes: ReferenceProbes) -> None:
+        super().__init__(probes, gpu.require_gpu())
+        require_cuda_provider()
+
+    def fallback_orders(self, precision: str) -> list[FallbackOrder]:
+        return gpu_fallback_orders(precision)
+
+
+class Torch:
+    name = "torch"
+
+    def __init__(self, probes: ReferenceProbes) -> None:
+        if find_spec("torch") is None:
+            raise UnavailableError("Torch is not installed. Use --engine auto.")
+        self._probes, self._gpu = probes, gpu.gpu_name()
+        self.device = [platform.node(), self._gpu or platform.machine(), version("torch")]
+
+    def fallback_orders(self, precision: str) -> list[FallbackOrder]:
+        return (
+            gpu_fallback_orders(precision)
+            if self._gpu
+            else [(FP32,)] * (precision in ("auto", FP32))
+        )
+
+    def load(self, variant: str) -> Backend:
+        import torch
+
+        from ...toolkit.common.devices import choose_device
+        from .pytorch import TorchBackend
+
+        if self._gpu and not torch.cuda.is_available():
+            raise UnavailableError("This Torch cannot use the GPU. Use --engine cpu.")
+        device = choose_device("cuda" if self._gpu else "cpu")
+        try:
+            return TorchBackend(self._probes.encoder(), device, half=variant == FP16)
+        except RuntimeError as error:
+            raise FewsightError(f"Torch failed on {device}: {error}") from error
+
+    def file(self, variant: str) -> Path:
+        return self._probes.graph()
+
+    def is_cached(self, variant: str) -> bool:
+        return False
+
+    def forget(self, variant: str) -> None:
+        """It caches nothing."""
+
+
+def _cpu_fallback_orders(precision: str, int8: FallbackOrder) -> list[FallbackOrder]:
+    exact: FallbackOrder = (FP32,)
+    return {"auto": [exact, int8], FP32: [exact], "int8": [int8]}.get(precision, [])
+
+
+def provider_of(engine: str, probes: ReferenceProbes) -> EngineProvider:
+    kinds: dict[str, Callable[[ReferenceProbes], EngineProvider]] = {
+        "cpu": Cpu,
+        "openvino": OpenVino,
+        "tensorrt": TensorRt,
+        "cuda": Cuda,
+        "torch": Torch,
+    }
+    return kinds[engine](probes)

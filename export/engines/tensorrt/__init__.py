@@ -1,0 +1,1 @@
+"""The TensorRT engine: building, refitting, caching and executing plans."""

@@ -1,0 +1,68 @@
+"""From an ONNX graph to a TensorRT plan: by building it, or by refitting one of the same shape."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from ....toolkit.common.errors import FewsightError
+from ....toolkit.common.files import replace_cached
+from ...graph.session import INPUT
+from .library import Library
+
+LARGEST_BATCH = 32
+
+
+class PlanBuilder:
+    """Plans are plain, so that `trtexec` and DeepStream load them."""
+
+    def __init__(self, library: Library, timings: Path) -> None:
+        """`timings` keeps what TensorRT has measured of this GPU, which shortens later builds."""
+        self._library, self._timings = library, timings
+
+    def build(self, graph: bytes, refittable: bool) -> bytes:
+        trt, logger, checked = self._library.trt, self._library.logger, self._library.checked
+        builder = self._library.started("Builder")
+        # TensorRT 11 has no other kind of network, and gives the flag another value.
+        flags = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
+        network = checked(builder.create_network(flags), "make a network")
+        parser = trt.OnnxParser(network, logger)
+        if not parser.parse(graph):
+            raise FewsightError(f"TensorRT cannot parse the graph: {_faults(parser)}")
+        config, profile = builder.create_builder_config(), builder.create_optimization_profile()
+        picture = tuple(network.get_input(0).shape)[1:]
+        profile.set_shape(INPUT, (1, *picture), (1, *picture), (LARGEST_BATCH, *picture))
+        checked(config.add_optimization_profile(profile) >= 0, "take the batch sizes")
+        if refittable:
+            config.set_flag(trt.BuilderFlag.REFIT)
+        timings = self._attach_timings(config)
+        plan = checked(builder.build_serialized_network(network, config), "build the plan")
+        if timings is not None:
+            replace_cached(self._timings, bytes(timings.serialize()))
+        return bytes(plan)
+
+    def refit(self, plan: bytes, graph: bytes) -> bytes:
+        """A copy of `plan` with the weights of `graph`. A refit can go wrong silently: check it."""
+        trt, logger, checked = self._library.trt, self._library.logger, self._library.checked
+        runtime = self._library.started("Runtime")
+        engine = checked(runtime.deserialize_cuda_engine(plan), "load the plan")
+        checked(engine.refittable, "refit a plan that was not built for it")
+        refitter = trt.Refitter(engine, logger)
+        parser = trt.OnnxParserRefitter(refitter, logger)
+        if not parser.refit_from_bytes(graph):
+            raise FewsightError(f"TensorRT cannot take the new weights: {_faults(parser)}")
+        checked(refitter.refit_cuda_engine(), "refit the engine")
+        return bytes(checked(engine.serialize(), "save the refitted plan"))
+
+    def _attach_timings(self, config: Any) -> Any:
+        """Timings that are damaged or from another GPU only cost a slower build."""
+        stored = [self._timings.read_bytes()] if self._timings.exists() else []
+        for earlier in (*stored, b""):
+            timings = config.create_timing_cache(earlier)
+            if timings is not None and config.set_timing_cache(timings, False):
+                return timings
+        return None
+
+
+def _faults(parser: Any) -> str:
+    return " ".join(parser.get_error(index).desc() for index in range(parser.num_errors))

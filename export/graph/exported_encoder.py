@@ -1,0 +1,82 @@
+"""The graph of a pretrained encoder or a trained model, exported once on each device."""
+
+from __future__ import annotations
+
+import io
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import TYPE_CHECKING
+
+from ...toolkit.common.files import cache_path, cached
+from ...toolkit.common.progress import working
+from ...toolkit.encoders.names import identity
+from ...toolkit.model.manifest import EncoderSpec
+from ...toolkit.model.preprocessing import Preprocessing
+from ...toolkit.model.storage import TrainedModel
+
+if TYPE_CHECKING:
+    from ...toolkit.encoders.encoder import Encoder
+
+_EXPORT_REVISION = 2  # raise when the same encoder would export differently
+
+
+@dataclass(frozen=True)
+class ExportedEncoder:
+    graph: bytes
+    spec: EncoderSpec
+    preprocessing: Preprocessing
+
+
+def pretrained_graph(name: str, size: int | None) -> ExportedEncoder:
+    """With the graph in the cache, this needs neither Torch nor the network."""
+
+    def load() -> Encoder:
+        from ...toolkit.encoders.loading import load_encoder
+
+        return load_encoder(name, size)
+
+    return _cached_graph([identity(name), size], load)
+
+
+def trained_graph(model: TrainedModel) -> ExportedEncoder:
+    def load() -> Encoder:
+        from ...toolkit.training.checkpoints import trained_encoder
+
+        return trained_encoder(model)
+
+    manifest = model.manifest
+    described = manifest.model_dump(mode="json", include={"encoder", "preprocessing"})
+    return _cached_graph([manifest.files["weights"].name, described], load)
+
+
+def _cached_graph(key: list[object], load: Callable[[], Encoder]) -> ExportedEncoder:
+    path = cache_path("encoders", [_EXPORT_REVISION, version("timm"), *key], ".zip")
+    try:
+        return _unpack(cached(path, lambda: _export(load())).read_bytes())
+    except zipfile.BadZipFile:
+        path.unlink()
+        return _unpack(cached(path, lambda: _export(load())).read_bytes())
+
+
+def _export(encoder: Encoder) -> bytes:
+    from .from_torch import export_graph
+
+    with working(f"Exporting {encoder.spec.name} to ONNX, once"):
+        graph = export_graph(encoder)
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        archive.writestr("graph.onnx", graph)
+        archive.writestr("encoder.json", encoder.spec.model_dump_json())
+        archive.writestr("preprocessing.json", encoder.preprocessing.model_dump_json())
+    return packed.getvalue()
+
+
+def _unpack(packed: bytes) -> ExportedEncoder:
+    with zipfile.ZipFile(io.BytesIO(packed)) as archive:
+        return ExportedEncoder(
+            archive.read("graph.onnx"),
+            EncoderSpec.model_validate_json(archive.read("encoder.json")),
+            Preprocessing.model_validate_json(archive.read("preprocessing.json")),
+        )

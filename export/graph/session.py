@@ -1,0 +1,54 @@
+"""Running a graph with ONNX Runtime, and the names of its input and output."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from ...toolkit.common.arrays import Arrays, Floats, Pixels
+from ...toolkit.common.errors import FewsightError
+from ...toolkit.common.parallel import usable_cores
+
+INPUT, OUTPUT = "pixels", "embedding"
+
+
+class CpuSession:
+    """A graph on the CPU. It runs one picture at a time, so no answer depends on its batch."""
+
+    def __init__(
+        self, graph: Path | bytes, threads: int | None = None, literally: bool = False
+    ) -> None:
+        """`literally` runs each node as written, with none of this processor's shortcuts."""
+        options = quiet_options()
+        options.intra_op_num_threads = threads or usable_cores()
+        # Threads that spin while idle would take the cores that decoding needs.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        if literally:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        self._session = open_session(graph, options, "CPUExecutionProvider")
+        self._names = [output.name for output in self._session.get_outputs()]
+        self._takes_floats = self._session.get_inputs()[0].type == "tensor(float)"
+
+    def embed(self, pixels: Pixels) -> Floats:
+        return self.outputs(pixels)[OUTPUT]
+
+    def outputs(self, pixels: Pixels) -> Arrays:
+        inputs = pixels.astype(np.float32) if self._takes_floats else pixels
+        rows = [self._session.run(None, {INPUT: picture[None]}) for picture in inputs]
+        return dict(zip(self._names, map(np.concatenate, zip(*rows, strict=True)), strict=True))
+
+
+def quiet_options() -> Any:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    return options
+
+
+def open_session(graph: Path | bytes, options: Any, provider: str) -> Any:
+    try:
+        return onnxruntime.InferenceSession(graph, options, [provider], enable_fallback=False)
+    except Exception as error:  # Its errors share no base class.
+        raise FewsightError(f"ONNX Runtime cannot load the graph: {error}") from error

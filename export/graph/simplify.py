@@ -1,0 +1,87 @@
+"""Folding what is constant, under names that depend on the graph's structure alone.
+
+General optimisers merge equal tensors, so their graphs change shape with the weights, and
+TensorRT could not refit one from another.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from ...toolkit.common.arrays import Arrays
+
+
+def weights_of(model: onnx.ModelProto) -> Arrays:
+    return {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+
+
+def simplified(graph: bytes) -> onnx.ModelProto:
+    """With transposed weights stored as such, and batch normalisation in its convolution."""
+    model = onnx.load_from_string(graph)
+    weights = weights_of(model)
+    uses = Counter(name for node in model.graph.node for name in node.input)
+    producers: dict[str, onnx.NodeProto] = {}
+    kept = []
+    for node in model.graph.node:
+        source = producers.get(node.input[0]) if node.input else None
+        if node.op_type == "Transpose" and node.input[0] in weights:
+            name = f"{node.input[0]}.for.{node.output[0]}"
+            weights[name] = weights[node.input[0]].transpose(attribute(node, "perm"))
+            _rename_input(model, node.output[0], name)
+        elif source and uses[node.input[0]] == 1 and _can_fold(source, node, weights):
+            _fold(source, node, weights)
+        else:
+            kept.append(node)
+            producers |= dict.fromkeys(node.output, node)
+    return rebuilt(model, kept, weights)
+
+
+def rebuilt(
+    model: onnx.ModelProto, nodes: list[onnx.NodeProto], weights: Arrays
+) -> onnx.ModelProto:
+    """`model` with these nodes and weights, less those that no output needs."""
+    needed, live = {output.name for output in model.graph.output}, []
+    for node in reversed(nodes):
+        if needed.intersection(node.output):
+            live.append(node)
+            needed.update(node.input)
+    tensors = [numpy_helper.from_array(v, name) for name, v in weights.items() if name in needed]
+    old = model.graph
+    graph = helper.make_graph(live[::-1], old.name, list(old.input), list(old.output), tensors)
+    new = helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
+    new.metadata_props.extend(model.metadata_props)
+    return new
+
+
+def attribute(node: onnx.NodeProto, name: str, default: Any = None) -> Any:
+    return next((helper.get_attribute_value(a) for a in node.attribute if a.name == name), default)
+
+
+def _rename_input(model: onnx.ModelProto, old: str, new: str) -> None:
+    for node in model.graph.node:
+        if old in node.input:
+            node.input[:] = [new if name == old else name for name in node.input]
+
+
+def _can_fold(source: onnx.NodeProto, node: onnx.NodeProto, weights: Arrays) -> bool:
+    return (
+        (source.op_type, node.op_type) == ("Conv", "BatchNormalization")
+        and source.input[1] in weights
+        and all(name in weights for name in (*source.input[2:], *node.input[1:]))
+    )
+
+
+def _fold(convolution: onnx.NodeProto, norm: onnx.NodeProto, weights: Arrays) -> None:
+    scale, shift, mean, variance = (weights[name] for name in norm.input[1:])
+    gain = scale / np.sqrt(variance + np.float32(attribute(norm, "epsilon", 1e-5)))
+    kernel = weights[convolution.input[1]]
+    bias = weights[convolution.input[2]] if len(convolution.input) > 2 else 0
+    names = [f"{convolution.input[1]}.{part}.for.{norm.output[0]}" for part in ("kernel", "bias")]
+    weights[names[0]] = kernel * gain.reshape(-1, *[1] * (kernel.ndim - 1))
+    weights[names[1]] = (bias - mean) * gain + shift
+    convolution.input[1:], convolution.output[0] = names, norm.output[0]

@@ -1,0 +1,155 @@
+"""INT8 graphs for ONNX Runtime on a CPU, each for one picture at a time."""
+
+from __future__ import annotations
+
+import math
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import helper, numpy_helper
+
+from ...toolkit.common.arrays import Arrays, Floats, Pixels
+from ...toolkit.common.errors import FewsightError
+from ..graph.comparison import FP32_TOLERANCE, relative_error
+from ..graph.fusion import CONTRIB, Graph, absorb_affine, fuse_attention
+from ..graph.session import INPUT, CpuSession
+from ..graph.simplify import simplified
+
+# A transformer's first block. On plain backgrounds its tokens differ by less than a step of INT8:
+# quantising it too takes DINOv2's cosine to FP32 on handwriting from 0.99 to 0.87.
+_EXACT_PRODUCTS = 4
+
+# Without VNNI, sums of signed weights can overflow. Seven bits cannot, but are coarse; unsigned
+# weights cannot either, but are slower.
+Weights = Literal["signed", "7-bit", "unsigned"]
+
+
+def quantize_statically(graph: Path, pictures: Pixels, weights: Weights) -> bytes:
+    """For convolutions. `pictures` give the activations' ranges."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folded, quantized = Path(scratch, "folded.onnx"), Path(scratch, "int8.onnx")
+        _fold_constants(graph, folded)
+        _quantize_statically(folded, quantized, pictures, weights == "7-bit")
+        return _unsigned(quantized) if weights == "unsigned" else quantized.read_bytes()
+
+
+def quantize_products(graph: Path, blockwise: bool, any_batch: bool) -> bytes:
+    """For transformers, whose activations are quantised as they come."""
+    if any_batch:
+        model = simplified(graph.read_bytes())
+    else:
+        with tempfile.TemporaryDirectory() as scratch:
+            _fold_constants(graph, folded := Path(scratch, "folded.onnx"))
+            model = _with_fused_attention(folded)
+    return bytes(_quantize_products(model, blockwise).SerializeToString())
+
+
+def _fold_constants(graph: Path, folded: Path) -> None:
+    """Fold batch normalisation, transposed weights and shape arithmetic away."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.add_free_dimension_override_by_name("batch", 1)
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    options.optimized_model_filepath = str(folded)
+    options.log_severity_level = 3
+    onnxruntime.InferenceSession(
+        graph,
+        options,
+        providers=["CPUExecutionProvider"],
+        disabled_optimizers=["MatMulAddFusion"],  # It would turn the products into Gemm.
+    )
+
+
+def _quantize_statically(source: Path, target: Path, pictures: Pixels, seven_bits: bool) -> None:
+    from onnxruntime import quantization
+
+    quantization.quant_pre_process(source, source, skip_optimization=True, skip_symbolic_shape=True)
+    quantization.quantize_static(
+        source,
+        target,
+        _Feeds(pictures),
+        op_types_to_quantize=["Conv", "Add", "Relu", "MaxPool"],
+        per_channel=True,
+        reduce_range=seven_bits,
+        activation_type=quantization.QuantType.QUInt8,
+        weight_type=quantization.QuantType.QInt8,
+    )
+
+
+def _unsigned(quantized: Path) -> bytes:
+    """Shift weights and zero points alike. Asked for unsigned weights, the library clips biases."""
+    model = onnx.load(quantized)
+    for tensor in model.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.INT8:
+            shifted = (numpy_helper.to_array(tensor).astype(np.int16) + 128).astype(np.uint8)
+            tensor.CopyFrom(numpy_helper.from_array(shifted, tensor.name))
+    return bytes(model.SerializeToString())
+
+
+class _Feeds:
+    def __init__(self, pictures: Pixels) -> None:
+        self._feeds: Iterator[Arrays] = ({INPUT: picture[None]} for picture in pictures)
+
+    def get_next(self) -> Arrays | None:
+        return next(self._feeds, None)
+
+
+def _with_fused_attention(folded: Path) -> onnx.ModelProto:
+    plain, fused = onnx.load(folded), fuse_attention(onnx.load(folded))
+    sides = [side.dim_value for side in plain.graph.input[0].type.tensor_type.shape.dim[1:]]
+    noise = np.random.default_rng(0).integers(0, 256, (1, *sides), np.uint8)
+    with suppress(FewsightError):
+        expected, found = (CpuSession(m.SerializeToString()).embed(noise) for m in (plain, fused))
+        if relative_error(expected, found) <= FP32_TOLERANCE:
+            return fused
+    return plain
+
+
+def _quantize_products(model: onnx.ModelProto, blockwise: bool) -> onnx.ModelProto:
+    """Turn each product with a weight matrix into one that quantises its input as it runs."""
+    graph = Graph(model)
+    matrices = {name for name, values in graph.weights.items() if values.ndim == 2}
+    products = [n for n in graph.nodes if n.op_type == "MatMul" and n.input[1] in matrices]
+    for node in products[_EXACT_PRODUCTS:]:
+        block = math.gcd(len(graph.weights[node.input[1]]), 128)
+        if blockwise and block < 16:
+            continue
+        matrix, bias = absorb_affine(graph, node)
+        node.domain = CONTRIB
+        values, scales = _by_block(node, matrix, block) if blockwise else _by_column(node, matrix)
+        names = [f"{node.output[0]}.{part}" for part in ("weight", "scale", "bias")]
+        graph.weights |= {names[0]: values, names[1]: scales}
+        node.input[1:] = names[:2]
+        if bias is not None:
+            graph.weights[names[2]] = bias
+            node.input.extend([""] * (2 if blockwise else 1) + names[2:])  # past the zero points
+    return graph.model()
+
+
+def _by_column(node: onnx.NodeProto, matrix: Floats) -> tuple[Any, Floats]:
+    """One range for each weight column, and one for the whole input."""
+    node.op_type = "DynamicQuantizeMatMul"
+    scales = _scales(matrix, axis=0)
+    return np.round(matrix / scales).astype(np.int8), scales
+
+
+def _by_block(node: onnx.NodeProto, matrix: Floats, block: int) -> tuple[Any, Floats]:
+    """A range for each block of weights and of input, so that an outlier coarsens only its own."""
+    node.op_type = "MatMulNBits"
+    inputs, outputs = matrix.shape
+    settings = {"K": inputs, "N": outputs, "bits": 8, "block_size": block, "accuracy_level": 4}
+    node.attribute.extend(helper.make_attribute(*item) for item in settings.items())
+    blocks = matrix.T.reshape(outputs, -1, block)
+    scales = _scales(blocks, axis=2)
+    return (np.round(blocks / scales[..., None]) + 128).astype(np.uint8), scales
+
+
+def _scales(weights: Floats, axis: int) -> Floats:
+    scales: Floats = np.maximum(np.abs(weights).max(axis=axis), np.float32(1e-12)) / 127
+    return scales

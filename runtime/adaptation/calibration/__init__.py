@@ -1,0 +1,1 @@
+"""From held-out examples to the threshold."""

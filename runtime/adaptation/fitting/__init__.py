@@ -1,0 +1,1 @@
+"""From embedded examples to a head, in each mode."""

@@ -1,0 +1,1 @@
+"""The commands that need neither the station's loop nor the page."""

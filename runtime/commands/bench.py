@@ -1,0 +1,119 @@
+"""`fewsight bench`: every engine and precision that this device has, for one model."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import cycle
+from typing import get_args
+
+import numpy as np
+
+from ...export.engines.interface import Backend, EngineProvider
+from ...export.engines.providers import provider_of
+from ...export.graph.comparison import relative_error
+from ...export.precision.reference_probes import ReferenceProbes
+from ...toolkit.choices import EngineName, Precision
+from ...toolkit.common.arrays import Pixels
+from ...toolkit.common.errors import FewsightError
+from ...toolkit.common.parallel import ordered_map
+from ...toolkit.common.progress import working
+from ...toolkit.common.text import table
+
+_LEAST_TIMINGS = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measurement:
+    engine: str
+    precision: str
+    megabytes: float
+    agrees: bool
+    embedding_error: float | None  # None if its output is not finite
+    score_error: float | None
+    timings: int
+    p50_ms: float  # of one picture, from resized pixels to its embedding
+    p99_ms: float
+    pictures_per_second: float  # with as many workers as `run` has
+
+
+@dataclass(frozen=True)
+class Bench:
+    measurements: list[Measurement]
+    unavailable: dict[str, str]  # with the reason
+
+    def __str__(self) -> str:
+        header = ("engine", "precision", "MB", "agrees", "score error", "p50 ms", "p99 ms", "per s")
+        rows = [
+            (
+                *(m.engine, m.precision, f"{m.megabytes:.1f}", "yes" if m.agrees else "no"),
+                "n/a" if m.score_error is None else f"{m.score_error:.1%}",
+                *(f"{m.p50_ms:.2f}", f"{m.p99_ms:.2f}", f"{m.pictures_per_second:.1f}"),
+            )
+            for m in self.measurements
+        ]
+        missing = table([(name, reason) for name, reason in self.unavailable.items()])
+        return f"{table([header, *rows])}\n\n{missing}".rstrip()
+
+
+def bench(probes: ReferenceProbes, seconds: float) -> Bench:
+    """`seconds` is spent on each latency and on each throughput."""
+    found = Bench([], {})
+    for name in get_args(EngineName)[1:]:
+        try:
+            provider = provider_of(name, probes)
+        except FewsightError as error:
+            found.unavailable[name] = str(error)
+            continue
+        fallback_orders = [
+            order for p in get_args(Precision)[1:] for order in provider.fallback_orders(p)
+        ]
+        for variant in (variant for order in fallback_orders for variant in order):
+            try:
+                with working(f"Timing {name}, {variant}"):
+                    found.measurements.append(_measure(probes, provider, variant, seconds))
+            except FewsightError as error:
+                found.unavailable[f"{name}, {variant}"] = str(error)
+    return found
+
+
+def _measure(
+    probes: ReferenceProbes, provider: EngineProvider, variant: str, seconds: float
+) -> Measurement:
+    backend = provider.load(variant)
+    embeddings = backend.embed(probes.pixels)
+    agreement, is_finite = probes.judge(embeddings), np.isfinite(embeddings).all()
+    milliseconds = []
+    for picture in _pictures_for(probes.pixels, seconds):
+        start = time.perf_counter()
+        backend.embed(picture)
+        milliseconds.append(1000 * (time.perf_counter() - start))
+    return Measurement(
+        engine=provider.name,
+        precision=variant,
+        megabytes=provider.file(variant).stat().st_size / 1e6,
+        agrees=agreement.holds,
+        embedding_error=relative_error(probes.reference, embeddings) if is_finite else None,
+        score_error=agreement.score_error if is_finite else None,
+        timings=len(milliseconds),
+        p50_ms=float(np.percentile(milliseconds, 50)),
+        p99_ms=float(np.percentile(milliseconds, 99)),
+        pictures_per_second=throughput(backend, probes.pixels, seconds),
+    )
+
+
+def throughput(backend: Backend, pixels: Pixels, seconds: float) -> float:
+    start = time.perf_counter()
+    count = sum(
+        1 for _ in ordered_map(backend.embed, _pictures_for(pixels, seconds), backend.workers)
+    )
+    return count / (time.perf_counter() - start)
+
+
+def _pictures_for(pixels: Pixels, seconds: float) -> Iterator[Pixels]:
+    end = time.perf_counter() + seconds
+    for count, picture in enumerate(cycle(pixels[:, None])):
+        if count >= _LEAST_TIMINGS and time.perf_counter() > end:
+            return
+        yield picture

@@ -1,0 +1,105 @@
+"""`fewsight capture`: sharp, varied examples, cropped as `run` will crop them."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from ...toolkit.common.arrays import Pixels
+from ...toolkit.common.errors import FewsightError, UnreadableError, UsageError
+from ...toolkit.common.progress import log, track
+from ...toolkit.data.pictures import read_picture
+from ..detection.example_selection import ExampleSelector, Shot
+from ..detection.tracker import Track
+from ..results import SourceChange
+from ..sources.frames import Failure, within
+from ..sources.resolving import Clip, Live, parts_of
+from ..station.options import CaptureOptions, parse_roi
+from ..station.watching import scene_of
+
+LIVE_SECONDS = 10.0
+
+
+def capture(
+    source: str, folder: Path, options: CaptureOptions, stop: threading.Event
+) -> list[Path]:
+    """Adds to `folder`, and replaces nothing in it."""
+    if folder.exists() and not folder.is_dir():
+        raise FewsightError(f"{folder} is a file. Give a folder, such as examples/apple.")
+    picker = ExampleSelector(options.count)
+    try:
+        for name, pixels in track(_pictures(source, options, stop), "Looking for examples"):
+            picker.offer(name, pixels)
+    except FewsightError:
+        if chosen := picker.chosen():
+            log.info("Saved %d picture(s) from before the fault.", len(_saved(chosen, folder)))
+        raise
+    if not (chosen := picker.chosen()):
+        wanted = "no whole thing against the background" if options.objects else "no frame"
+        raise FewsightError(f"There is {wanted} in that time. Check --start, --end and --roi.")
+    if len(chosen) < options.count:
+        log.info("Only %d of the pictures are sharp and differ from each other.", len(chosen))
+    return _saved(chosen, folder)
+
+
+def _saved(chosen: list[Shot], folder: Path) -> list[Path]:
+    folder.mkdir(parents=True, exist_ok=True)
+    return [candidate.save(folder) for candidate in chosen]
+
+
+def _pictures(
+    source: str, options: CaptureOptions, stop: threading.Event
+) -> Iterator[tuple[str, Pixels]]:
+    for part in parts_of([source]):
+        try:
+            if isinstance(part, Failure):
+                raise UnreadableError(part.error)
+            if isinstance(part, Clip | Live):
+                yield from _moving_pictures(part, options, stop)
+            elif options.objects:
+                raise UsageError("--objects needs a clip or a camera.")
+            else:
+                yield (
+                    Path(str(part.source)).stem,
+                    within(read_picture(part.picture), parse_roi(options.roi)),
+                )
+        except UnreadableError as error:
+            name = part.name if isinstance(part, Clip | Live) else part.source
+            raise FewsightError(f"{name}: {error}.") from None
+
+
+def _moving_pictures(
+    part: Clip | Live, options: CaptureOptions, stop: threading.Event
+) -> Iterator[tuple[str, Pixels]]:
+    roi, end, stem = parse_roi(options.roi), options.end, time.strftime("camera-%Y%m%d-%H%M%S")
+    if isinstance(part, Clip):
+        stem = part.path.stem
+    else:
+        end = options.start + LIVE_SECONDS if end is None else end
+        first = "Keep the view empty for a second, then show" if options.objects else "Show"
+        log.info("%s the thing from several sides. This ends after %g s, or at Ctrl-C.", first, end)
+    # The background is learnt from the source's start, whatever the time asked for.
+    scene = scene_of(part, roi) if options.objects else None
+    things: set[Track] = set()
+    with closing(part.frames(stop)) as frames:
+        for frame in frames:
+            if isinstance(frame, Failure | SourceChange):
+                raise UnreadableError(frame.error)
+            if end is not None and (frame.time or 0) > end:
+                break
+            if scene:
+                scene.see(frame)
+            if (frame.time or 0) < options.start:
+                continue
+            name = f"{stem}-frame{frame.index:06}"
+            if scene is None:
+                yield name, within(read_picture(frame.picture), roi)
+            for thing in scene.tracks if scene else ():
+                if scene and (view := scene.crop(thing)) and view.is_whole:
+                    things.add(thing)
+                    yield name, view.pixels
+    if len(things) > 1:
+        log.warning("%d things were in view. Check that the pictures show only yours.", len(things))

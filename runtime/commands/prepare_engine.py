@@ -1,0 +1,26 @@
+"""`fewsight export` without a file: make this device's engine ready for later commands."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from ...export.engines.selection import open_engine
+from ...export.options import ExportOptions
+from ...export.precision.reference_probes import ReferenceProbes
+from ...toolkit.common.errors import UsageError
+from ...toolkit.common.text import table
+from ...toolkit.model.storage import open_either
+
+
+def prepare_engine(model: Path, options: ExportOptions) -> str:
+    """The stored FP32 results are the reference, so an adapted model needs no Torch."""
+    if options.with_head or options.float_input or options.pictures:
+        raise UsageError(
+            "--with-head, --float-input and --pictures describe a file; give it with -o."
+        )
+    probes = ReferenceProbes.of(open_either(model))
+    engine = open_engine(
+        probes, "tensorrt" if options.format == "tensorrt" else "auto", options.precision
+    )
+    found = probes.judge(engine.backend.embed(probes.pixels))
+    return table([("engine", str(engine)), ("file", str(engine.file)), ("agreement", str(found))])

@@ -1,0 +1,41 @@
+"""`fewsight update`: install a model that was adapted elsewhere."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from ...toolkit.choices import EngineName, Precision
+from ...toolkit.common.progress import log
+from ...toolkit.model.manifest import Manifest
+from ...toolkit.model.storage import StoredModel, require_model_target, writing
+from ..inference.loaded_model import LoadedModel
+
+
+def update(folder: Path, new: Path, engine: EngineName, precision: Precision) -> LoadedModel:
+    """The engine is ready before the swap, so a running stream changes over at once."""
+    require_model_target(folder, Manifest)
+    stored = StoredModel.open(new)
+    manifest = stored.manifest
+    paths = [stored.path(role) for role in manifest.files]
+    loaded = LoadedModel.of(stored, engine, precision)
+    with writing(folder, Manifest) as writer:
+        for path in paths:
+            writer.add(path.read_bytes(), path.suffix[1:])
+        if (old := writer.current) is not None:
+            _warn_of_new_meanings(old, manifest)
+            next_id = max(old.next_class_id, manifest.next_class_id)
+            manifest = manifest.model_copy(update={"next_class_id": next_id})
+        writer.commit(manifest)
+    return loaded
+
+
+def _warn_of_new_meanings(old: Manifest, new: Manifest) -> None:
+    before = {entry.id: entry.name for entry in old.classes}
+    if changed := [
+        entry for entry in new.classes if before.get(entry.id, entry.name) != entry.name
+    ]:
+        first = changed[0]
+        log.warning(
+            "%d class id(s) now have another name: %d was %r, and is %r.",
+            *(len(changed), first.id, before[first.id], first.name),
+        )

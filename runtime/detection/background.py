@@ -1,0 +1,149 @@
+"""What the scene looks like with nothing in it, and where a frame differs from that.
+
+OpenCV's subtractors absorb a thing that stays put, and take a camera's own change of exposure for
+motion. This model learns only where no thing is, and follows the exposure.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias, cast
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from ...toolkit.common.arrays import Pixels
+from ...toolkit.model.preprocessing import fitted
+from ..results import Box
+from .boxes import Detection
+
+Image: TypeAlias = NDArray[Any]
+
+LONGEST_SIDE = 160
+CONTRAST = 22  # grey levels by which a thing differs from the background
+LEAST_AREA = 0.002  # of the picture
+SHADOW = 0.55  # the darkest that a shadow is, as a share of the background
+_TINT = 0.12  # the most by which a shadow's three channels are dimmed differently
+_MEMORY_SECONDS = 0.5
+_LEAST_FREE = 0.2  # of the picture, to tell the exposure from
+_BLACK = 12
+_GHOST_RATIO = 1.6
+_FAINTEST_OUTLINE = 4  # grey levels
+_NEIGHBOURS = np.ones((3, 3), np.uint8)
+_GAP = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
+
+
+def thumbnail(pixels: Pixels) -> Pixels:
+    return fitted(pixels, LONGEST_SIDE)
+
+
+def changed_share(first: Pixels, second: Pixels) -> float:
+    """Of two thumbnails; sensor noise and compression stay below the contrast that counts."""
+    if first.shape != second.shape:
+        return 1.0
+    return cv2.countNonZero(_over(cv2.absdiff(first, second), CONTRAST // 2)) / (first.size // 3)
+
+
+class Background:
+    def __init__(self, thumbnails: Sequence[Pixels]) -> None:
+        """From the median, which a thing that moves through leaves alone."""
+        self._mean: Image = np.median(thumbnails, axis=0).astype(np.float32)
+        self._exposed: Image = self._mean.copy()
+        self._free: Image = np.full(self._mean.shape[:2], 255, np.uint8)  # where no thing is
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._mean.shape
+
+    def find(self, small: Pixels) -> list[Detection]:
+        expected = self._as_exposed(small)
+        # Within a pixel of where it was, an edge has only been shaken.
+        darker = cv2.subtract(cv2.erode(expected, _NEIGHBOURS), small)
+        brighter = cv2.subtract(small, cv2.dilate(expected, _NEIGHBOURS))
+        mask = _over(cv2.max(darker, brighter), CONTRAST)
+        least = max(4, LEAST_AREA * mask.size)
+        if cv2.countNonZero(mask) < least:
+            return []
+        _clear_shadows(mask, small, expected)
+        mask = cv2.morphologyEx(
+            cv2.morphologyEx(mask, cv2.MORPH_CLOSE, _GAP), cv2.MORPH_OPEN, _NEIGHBOURS
+        )
+        _, labels, facts, _ = cv2.connectedComponentsWithStats(mask)
+        return [
+            Detection((x, y, width, height), area, _is_ghost(labels == label, small, expected))
+            for label, (x, y, width, height, area) in enumerate(facts.tolist())
+            if label and area >= least
+        ]
+
+    def learn(self, small: Pixels, occupied: Sequence[Box], seconds: float) -> None:
+        """From the frame that `find` saw last."""
+        self._free[:] = 255
+        for box in occupied:
+            self._free[_around(box)] = 0
+        learnt = self._exposed
+        cv2.accumulateWeighted(small, learnt, min(0.25, seconds / _MEMORY_SECONDS), self._free)
+        if occupied:
+            # Under a thing nothing corrects an estimated gain, so its errors would add up for
+            # hours. What the free part has really done cancels out instead.
+            old, new = (np.array(cv2.mean(image, self._free)[:3]) for image in (self._mean, learnt))
+            is_enough = cv2.countNonZero(self._free) > _LEAST_FREE * self._free.size
+            change = (new + 1e-3) / (old + 1e-3) if is_enough else 1
+            for place in map(_around, occupied):
+                learnt[place] = self._mean[place] * change
+        self._mean = learnt
+
+    def absorb(self, small: Pixels, box: Box) -> None:
+        self._mean[_around(box)] = self._exposed[_around(box)] = small[_around(box)]
+
+    def is_blacked_out(self, small: Pixels) -> bool:
+        return sum(cv2.mean(small)) < min(3 * _BLACK, sum(cv2.mean(self._mean)) / 3)
+
+    def _as_exposed(self, small: Pixels) -> Pixels:
+        """The background, scaled by what has happened to the light on its free part."""
+        free, scale = self._free[::5, ::5] > 0, [1.0] * 3
+        if free.mean() > _LEAST_FREE:
+            ratios = (small[::5, ::5][free] + np.float32(2)) / (self._mean[::5, ::5][free] + 2)
+            low, gain, high = np.sort(ratios, axis=0)[[len(ratios) * n // 10 for n in (3, 5, 7)]]
+            # Light changes all places alike; a large thing does not.
+            if (high - low < 0.25 * gain).all() and gain.max() < 1.25 * gain.min():
+                scale = gain.tolist()
+        self._exposed = cv2.multiply(self._mean, (*scale, 0))
+        return cast(Pixels, cv2.convertScaleAbs(self._exposed))
+
+
+def _over(differences: Image, contrast: int) -> Image:
+    """255 where any channel differs by more."""
+    return cv2.bitwise_not(cv2.inRange(differences, (0, 0, 0), (contrast,) * 3))
+
+
+def _around(box: Box, margin: int = 3) -> tuple[slice, slice]:
+    x, y, width, height = box
+    return slice(max(0, y - margin), y + height + margin), slice(
+        max(0, x - margin), x + width + margin
+    )
+
+
+def _clear_shadows(mask: Image, small: Pixels, expected: Pixels) -> None:
+    """A shadow dims all channels alike, and softly; a grey thing has an edge."""
+    places = mask > 0
+    ratios = np.sort((small[places] + np.float32(2)) / (expected[places] + np.float32(2)), axis=1)
+    darkest, lightest = ratios[:, 0], ratios[:, 2]
+    is_dimmed = (darkest > SHADOW) & (lightest < 1) & (lightest - darkest < _TINT)
+    is_sharp = _edges(small)[places] > _edges(expected)[places] + np.float32(CONTRAST)
+    if is_sharp[is_dimmed].sum() ** 2 < 4 * is_dimmed.sum():
+        mask[places] = np.where(is_dimmed, 0, 255)
+
+
+def _edges(picture: Pixels) -> Image:
+    red, green, blue = cv2.split(cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, _NEIGHBOURS))
+    return cv2.max(cv2.max(red, green), blue)
+
+
+def _is_ghost(blob: Image, small: Pixels, expected: Pixels) -> bool:
+    inside = blob.view(np.uint8)
+    outline = cv2.subtract(cv2.dilate(inside, _GAP), cv2.erode(inside, _NEIGHBOURS))
+    before, now = _edges(expected), _edges(small)
+    new = cv2.subtract(now, cv2.dilate(before, _NEIGHBOURS))
+    had, has, gained = (cv2.mean(edges, outline)[0] for edges in (before, now, new))
+    return bool(had > _GHOST_RATIO * has + 2 or gained < _FAINTEST_OUTLINE)

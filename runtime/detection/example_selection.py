@@ -1,0 +1,75 @@
+"""Of many pictures of a thing, a few that are sharp and differ most."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from ...toolkit.common.arrays import Floats, Pixels
+from ...toolkit.model.preprocessing import fitted, shrink
+from .crops import sharpness
+
+SAME_PICTURE = 2.0  # grey levels, root mean square, between two pictures at 32 x 32
+BLURRED = 0.5  # of the sharpness that a quarter of the candidates reach
+_LONGEST_SIDE = 1280  # A pool of 4K frames would take a gigabyte.
+_POOL = 4  # candidates kept for each picture wanted
+
+
+@dataclass(frozen=True, eq=False)
+class Shot:
+    pixels: Pixels
+    name: str
+    look: Floats
+    sharpness: float
+
+    def save(self, folder: Path) -> Path:
+        """Under a name that is still free."""
+        stem = self.name.lstrip(".")  # A hidden file would be no example.
+        names = (f"{stem}{f'-{number}' * (number > 1)}.png" for number in count(1))
+        path = next(folder / name for name in names if not (folder / name).exists())
+        Image.fromarray(self.pixels).save(path, compress_level=3)
+        return path
+
+
+class ExampleSelector:
+    def __init__(self, wanted: int) -> None:
+        self._wanted, self._pool = wanted, list[Shot]()
+
+    def offer(self, name: str, pixels: Pixels) -> None:
+        """Of two that are alike, or the two most alike in a full pool, the sharper stays."""
+        look = shrink(pixels, 32, 32).astype(np.float32).ravel()
+        pick, pool = Shot(fitted(pixels, _LONGEST_SIDE), name, look, sharpness(pixels)), self._pool
+        if pool and (distances := _distances(pool, pick)).min() < SAME_PICTURE:
+            twin = int(distances.argmin())
+            pool[twin] = max(pool[twin], pick, key=lambda p: p.sharpness)
+            return
+        pool.append(pick)
+        if len(pool) > _POOL * self._wanted:
+            looks = np.array([member.look for member in pool])
+            lengths = np.square(looks).sum(axis=1)
+            apart = lengths[:, None] + lengths - 2 * looks @ looks.T
+            np.fill_diagonal(apart, np.inf)
+            closest = (pool[n] for n in divmod(int(apart.argmin()), len(pool)))
+            pool.remove(min(closest, key=lambda p: p.sharpness))
+
+    def chosen(self) -> list[Shot]:
+        if not (pool := list(self._pool)):
+            return []
+        floor = BLURRED * np.quantile([pick.sharpness for pick in pool], 0.75)
+        sharp = [pick for pick in pool if pick.sharpness >= floor]
+        chosen = [max(sharp, key=lambda pick: pick.sharpness)]
+        apart = _distances(sharp, chosen[0])
+        while len(chosen) < self._wanted and apart.max() >= SAME_PICTURE:
+            chosen.append(sharp[int(apart.argmax())])
+            apart = np.minimum(apart, _distances(sharp, chosen[-1]))
+        return sorted(chosen, key=lambda pick: pick.name)
+
+
+def _distances(pool: list[Shot], pick: Shot) -> Floats:
+    differences = np.array([other.look for other in pool]) - pick.look
+    distances: Floats = np.sqrt(np.square(differences).mean(axis=1))
+    return distances

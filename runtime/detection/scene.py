@@ -1,0 +1,122 @@
+"""A fixed camera's scene: from frames to tracks, and from tracks to crops."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...toolkit.common.arrays import Pixels
+from ...toolkit.common.progress import log
+from ...toolkit.data.pictures import read_picture
+from ..results import Box
+from ..sources.frames import Frame, within
+from .background import LEAST_AREA, Background, changed_share, thumbnail
+from .boxes import Detection
+from .crops import Crop, sharpness, square_crop
+from .tracker import Track, Tracker
+
+LEARNING_SECONDS = 1.0  # of a source that cannot be read ahead
+_IDLE_SECONDS = 0.5
+_GHOST_SECONDS = 0.25
+_UPSET_SHARE, _UPSET_SECONDS = 0.6, 3.0
+_NO_PIXELS = np.zeros((0, 0, 3), np.uint8)
+
+
+class Scene:
+    def __init__(self, roi: Box | None, preview: Sequence[Pixels], is_filled: bool = False) -> None:
+        """`preview` holds thumbnails of the first seconds; `is_filled`: one thing may fill it."""
+        self._roi, self._is_filled = roi, is_filled
+        self._background = Background(preview) if preview else None
+        self._first: list[tuple[float, Pixels]] = []
+        self._tracker, self._calm = Tracker(), 0.0
+        self.frame = Frame(None, _NO_PIXELS, time=0.0)
+        self.region = self.small = _NO_PIXELS
+        self.detections: list[Detection] = []
+        self._examined = 0.0, _NO_PIXELS
+        self.is_blind = True  # while it learns its background, or sees nothing
+
+    @property
+    def tracks(self) -> list[Track]:
+        return self._tracker.tracks
+
+    @property
+    def time(self) -> float:
+        return self.frame.time or 0.0
+
+    def see(self, frame: Frame) -> list[Track]:
+        """Returns the tracks that have ended."""
+        self.frame = frame
+        self.region = within(read_picture(frame.picture), self._roi)
+        self.small = small = thumbnail(self.region)
+        if self._background is None or self._background.shape != small.shape:
+            return self._learn_anew()
+        if self._is_idle():
+            return []
+        before, self._examined, self.is_blind = self._examined[0], (self.time, small), True
+        if self._background.is_blacked_out(small):
+            self._calm = self.time
+            return []
+        self.detections = self._background.find(small)
+        if (
+            self._is_filled
+            or sum(blob.area for blob in self.detections) < _UPSET_SHARE * small.size / 3
+        ):
+            self._calm = self.time
+        elif self.time - self._calm > _UPSET_SECONDS:
+            log.warning("The whole scene has changed, so the background is learnt anew.")
+            return self._learn_anew()
+        else:
+            return []  # The lens is covered; what was tracked may return.
+        self.is_blind = False
+        ended = self._tracker.step(self.detections, self.time)
+        for track in list(self.tracks):
+            if track.is_alone and self.time - max(track.solid, track.moved) > _GHOST_SECONDS:
+                self._background.absorb(small, track.box)
+                self.tracks.remove(track)
+        self._background.learn(small, [t.box for t in self.tracks], max(0, self.time - before))
+        return ended
+
+    def take_as_empty(self) -> None:
+        self._background, self._tracker, self.detections = Background([self.small]), Tracker(), []
+
+    def crop(self, track: Track) -> Crop | None:
+        """Of this frame, if it shows the track by itself."""
+        if not track.is_alone or track.solid < self.time:
+            return None
+        x, y, width, height = track.box
+        rows, columns = self.small.shape[:2]
+        is_whole = min(x, y, columns - x - width, rows - y - height) > 0
+        crop = square_crop(self.region, self._in_region(track.box))
+        quality = track.area * (1 + sharpness(crop)) ** 0.5
+        return Crop(crop, self.in_frame(track.box), self.stamp(), is_whole, quality)
+
+    def stamp(self) -> Frame:
+        return replace(self.frame, picture=_NO_PIXELS)
+
+    def in_frame(self, box: Box) -> Box:
+        x, y, width, height = self._in_region(box)
+        left, top = self._roi[:2] if self._roi else (0, 0)
+        return x + left, y + top, width, height
+
+    def _is_idle(self) -> bool:
+        """An empty scene that has not changed needs only a look now and then, to keep learning."""
+        time, small = self._examined
+        is_recent = not (self.is_blind or self.tracks) and self.time - time < _IDLE_SECONDS
+        return is_recent and changed_share(self.small, small) < LEAST_AREA / 2
+
+    def _in_region(self, box: Box) -> Box:
+        down, across = np.divide(self.region.shape[:2], self.small.shape[:2]).tolist()
+        x, y = round(box[0] * across), round(box[1] * down)
+        return x, y, round((box[0] + box[2]) * across) - x, round((box[1] + box[3]) * down) - y
+
+    def _learn_anew(self) -> list[Track]:
+        ended, self._tracker, self._background, self.detections = self.tracks, Tracker(), None, []
+        self.is_blind = True
+        self._first = [seen for seen in self._first[-60:] if seen[1].shape == self.small.shape]
+        self._first.append((self.time, self.small))
+        if self.time - self._first[0][0] >= LEARNING_SECONDS or len(self._first) > 60:
+            self._background = Background([small for _, small in self._first])
+            self._first, self._calm = [], self.time
+        return ended

@@ -1,0 +1,1 @@
+"""When to decide: for every frame, for one thing at a time, or for several."""

@@ -1,0 +1,87 @@
+"""What watching makes of one frame."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+from ...toolkit.common.arrays import Pixels
+from ..detection.crops import Crop
+from ..results import Box, Message, Result, SourceChange
+from ..sources.frames import Failure, Frame
+
+
+class Classifier(Protocol):
+    """What watching needs of a model."""
+
+    @property
+    def id(self) -> str | None: ...
+    @property
+    def knows_empty(self) -> bool: ...
+    @property
+    def workers(self) -> int: ...
+    def recognise(self, views: Sequence[Pixels]) -> Result: ...
+
+
+CurrentModel = Callable[[], Classifier]
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """Something to draw on the frame."""
+
+    box: Box | None  # None for the whole picture
+    result: Result | None  # None while undecided
+
+
+@dataclass
+class Step:
+    """All that one frame gives to the outputs."""
+
+    frame: Frame | None = None
+    messages: list[Message] = field(default_factory=list)
+    overlays: list[Overlay] = field(default_factory=list)
+    crops: dict[str, list[Pixels]] = field(default_factory=dict)  # by event id, the best first
+
+    def add_event(self, event: Result, views: Sequence[Crop]) -> None:
+        self.messages.append(event)
+        self.crops[str(event.event_id)] = [view.pixels for view in views]
+
+
+class Watcher(Protocol):
+    """Decides when the model is asked about the frames of one source."""
+
+    def see(self, frame: Frame) -> Step: ...
+
+    def finish(self) -> Step:
+        """Decide what is still in view."""
+
+    def crops_in_view(self) -> Mapping[Hashable, Crop]:
+        """Each thing in the last frame as the model would be shown it, under a key that lasts."""
+
+
+def step_of(item: Failure | SourceChange) -> Step:
+    if isinstance(item, SourceChange):
+        return Step(messages=[item])
+    return Step(messages=[Result(status="error", source=item.source, error=item.error)])
+
+
+def stamped(result: Result, frame: Frame, box: Box | None) -> Result:
+    when = {"frame": frame.index, "time": frame.time, "captured_at": frame.captured_at}
+    return replace(result, source=frame.source, box=box, **when)  # type: ignore[arg-type]
+
+
+def decide(model: Classifier, views: Sequence[Crop]) -> Result:
+    """One event from several views; its place and time are those of the first."""
+    result = model.recognise([view.pixels for view in views])
+    event = replace(result, type="event", event_id=uuid.uuid4().hex)
+    return stamped(event, views[0].frame, views[0].box)
+
+
+def reconsidered(model: Classifier, event: Result, views: Sequence[Crop]) -> Result:
+    """What the model says now of a thing that was reported. It is no new event."""
+    if event.model == model.id:
+        return event
+    return replace(decide(model, views), event_id=event.event_id)

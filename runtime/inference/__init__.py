@@ -1,0 +1,1 @@
+"""An engine and a head together: answers for pictures."""

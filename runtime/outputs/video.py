@@ -1,0 +1,88 @@
+"""`--save`: the frames with their answers drawn on, as a video."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from ...toolkit.common.arrays import Pixels
+from ...toolkit.common.errors import UsageError
+from ...toolkit.common.files import require_file_target
+from ...toolkit.common.text import percent, printable
+from ...toolkit.data.pictures import read_picture
+from ..events.steps import Overlay, Step
+from ..sources.video import VideoWriter
+from .interface import QueuedOutput
+
+SUFFIXES = (".mp4", ".mkv", ".mov")
+_ROOM = 16
+_STILL_SECONDS = 1.0
+_BETWEEN_SOURCES = 0.04
+_COLOURS = {"known": "#1b7f3b", "unknown": "#b45309"}
+_NEUTRAL = "#6b7280"
+
+
+class VideoOutput(QueuedOutput[Step]):
+    """Sources follow each other at the size of the first; frames keep their own times."""
+
+    def __init__(self, path: Path, stop: threading.Event, caption: str = "") -> None:
+        if path.suffix.lower() not in SUFFIXES:
+            raise UsageError(f"--save writes {', '.join(SUFFIXES)}, not {path.name}.")
+        require_file_target(path)
+        self._writer, self._caption = VideoWriter(path), caption
+        self._start = self._next = 0.0
+        super().__init__("video frames", _ROOM, stop)
+
+    def items_of(self, step: Step) -> list[Step]:
+        return [step] if step.frame else []
+
+    def write(self, item: Step) -> None:
+        frame = item.frame
+        assert frame is not None
+        if not frame.index:
+            self._start = self._next
+        seconds = self._start + (frame.time or 0)
+        self._next = seconds + (_STILL_SECONDS if frame.time is None else _BETWEEN_SOURCES)
+        self._writer.add(
+            annotate(read_picture(frame.picture), item.overlays, self._caption), seconds
+        )
+
+    def close(self) -> None:
+        super().close()
+        self._writer.close()
+
+
+def annotate(pixels: Pixels, overlays: Sequence[Overlay], caption: str = "") -> Pixels:
+    picture = Image.fromarray(pixels)
+    pen, size = ImageDraw.Draw(picture), max(picture.height // 22, 11)
+    font = _font(size)
+    for overlay in overlays:
+        result = overlay.result
+        colour = _COLOURS.get(result.status, _NEUTRAL) if result else _NEUTRAL
+        x, y, width, height = overlay.box or (0, 0, 0, 0)
+        if overlay.box:
+            pen.rectangle(
+                (x, y, x + width - 1, y + height - 1), outline=colour, width=size // 8 + 1
+            )
+        if result:
+            text = (
+                f"{printable(result.label)} {percent(result.confidence)}"
+                if result.label
+                else result.status
+            )
+            length, tall = pen.textlength(text, font) + size, 1.5 * size
+            left, top = max(0, min(x, picture.width - length)), max(0, y - tall)
+            pen.rectangle((left, top, left + length, top + tall), fill=colour)
+            pen.text((left + size / 2, top + tall / 2), text, "white", font, anchor="lm")
+    pen.text((size / 2, picture.height - size / 2), caption, "white", font, anchor="ls")
+    return np.asarray(picture)
+
+
+@lru_cache(maxsize=4)
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size)

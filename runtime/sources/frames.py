@@ -1,0 +1,38 @@
+"""What sources deliver."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from ...toolkit.common.arrays import Pixels
+from ...toolkit.common.errors import UnreadableError
+from ...toolkit.data.pictures import Picture
+from ..results import Box
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A picture to recognise. A picture file is still unread, so that a worker decodes it."""
+
+    source: str | None
+    picture: Picture
+    index: int | None = None
+    time: float | None = None
+    captured_at: datetime | None = None  # of a live source
+    dropped: int = 0  # stale frames since the one before
+
+
+@dataclass(frozen=True)
+class Failure:
+    source: str | None
+    error: str
+
+
+def within(pixels: Pixels, roi: Box | None) -> Pixels:
+    if roi is None:
+        return pixels
+    (x, y, width, height), (rows, columns) = roi, pixels.shape[:2]
+    if x + width > columns or y + height > rows:
+        raise UnreadableError(f"--roi reaches outside the picture of {columns} x {rows} pixels")
+    return pixels[y : y + height, x : x + width]

@@ -1,0 +1,155 @@
+"""From what a user names to the pictures, clips and live sources in it."""
+
+from __future__ import annotations
+
+import glob
+import threading
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TypeAlias
+
+from PIL import Image
+
+from ...toolkit.common.errors import UnreadableError, UsageError
+from ...toolkit.data.folders import find_files
+from ...toolkit.data.pictures import PICTURE_SUFFIXES, Picture, path_of
+from ..results import SourceChange
+from .addresses import Kind, live_kind, redacted
+from .frames import Failure, Frame
+
+Frames: TypeAlias = Generator[Frame | SourceChange | Failure, None, None]
+
+VIDEO_SUFFIXES = frozenset(
+    {".3gp", ".avi", ".flv", ".h264", ".m4v", ".mjpeg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"}
+    | {".mts", ".ogv", ".ts", ".webm", ".wmv"}
+)
+_MEDIA_SUFFIXES = PICTURE_SUFFIXES | VIDEO_SUFFIXES
+
+
+@dataclass(frozen=True)
+class Clip:
+    path: Path
+
+    @property
+    def name(self) -> str:
+        return str(self.path)
+
+    def frames(self, stop: threading.Event) -> Frames:
+        """Every one, unless `stop` is set."""
+        from .video import read_video
+
+        try:
+            for index, (time, pixels) in enumerate(read_video(self.path)):
+                if stop.is_set():
+                    return
+                yield Frame(self.name, pixels, index, round(time, 6))
+        except UnreadableError as error:
+            yield Failure(self.name, str(error))
+
+
+@dataclass(frozen=True, repr=False)
+class Live:
+    address: str
+    kind: Kind
+
+    @property
+    def name(self) -> str:
+        return redacted(self.address)
+
+    def frames(self, stop: threading.Event) -> Frames:
+        from .cameras import read_camera
+        from .gstreamer import csi_pipeline, read_pipeline
+        from .live import live_frames
+
+        address = csi_pipeline(self.address) if self.kind == "csi" else self.address
+        read = read_pipeline if self.kind in ("csi", "pipeline") else read_camera
+        try:
+            yield from live_frames(self.name, partial(read, address), stop)
+        except UnreadableError as error:
+            yield Failure(self.name, str(error))
+
+
+@dataclass(frozen=True, repr=False)
+class LoopedClip(Live):
+    """A clip that stands in for a camera: at its own pace, again and again."""
+
+    def frames(self, stop: threading.Event) -> Frames:
+        from .cameras import replay_clip
+        from .live import live_frames
+
+        yield from live_frames(self.name, partial(replay_clip, Path(self.address)), stop)
+
+
+Source: TypeAlias = Picture | int | Live  # An int is a camera's number; text may be any address.
+
+
+def as_live(source: Source) -> Live | None:
+    if isinstance(source, Live):
+        return source
+    if isinstance(source, int):
+        return Live(str(source), "camera")
+    name = path_of(source)
+    is_text = isinstance(source, str) or (name or "").startswith("/dev/")
+    kind = live_kind(name) if name and is_text else None
+    return Live(str(name), kind) if kind else None
+
+
+def require_reachable_order(sources: Iterable[Source]) -> None:
+    *earlier, _ = [None, *map(as_live, sources)]
+    if live := next(filter(None, earlier), None):
+        raise UsageError(
+            f"{live.name} is live, so no source can follow it. Start one run for each."
+        )
+
+
+def parts_of(sources: Iterable[Source]) -> Iterator[Frame | Clip | Live | Failure]:
+    """In order; a source that fails is reported in its place, and the others go on."""
+    for source in sources:
+        if live := as_live(source):
+            yield live
+            continue
+        assert not isinstance(source, int | Live)
+        if (name := path_of(source)) is None:
+            yield Frame(None, source)
+            continue
+        try:
+            for path in _files(name):
+                yield Frame(str(path), path) if _is_still(path) else Clip(path)
+        except UnreadableError as error:
+            yield Failure(redacted(name), str(error))
+        except OSError as error:
+            yield Failure(redacted(name), error.strerror or str(error))
+
+
+def _files(name: str) -> list[Path]:
+    path = Path(name)
+    if "://" in name:
+        raise UnreadableError("an address starts with rtsp, rtsps, http, https or csi")
+    if name and path.is_dir():
+        if files := list(find_files(path, _MEDIA_SUFFIXES)):
+            return files
+        raise UnreadableError("the folder holds no pictures or clips")
+    if name and path.exists():
+        return [path]
+    # Path.glob takes no absolute pattern.
+    matches = sorted(map(Path, glob.glob(name, recursive=True)))  # noqa: PTH207
+    found = (find_files(match, _MEDIA_SUFFIXES) if match.is_dir() else [match] for match in matches)
+    files = [file for group in found for file in group if file.suffix.lower() in _MEDIA_SUFFIXES]
+    if files:
+        return list(dict.fromkeys(files))
+    is_pattern = any(character in name for character in "*?[")
+    raise UnreadableError("no picture or clip matches" if is_pattern else "no such file or folder")
+
+
+def _is_still(path: Path) -> bool:
+    """Pictures go to the picture reader whatever their name; an animated GIF is a clip."""
+    suffix = path.suffix.lower()
+    if suffix in _MEDIA_SUFFIXES and suffix != ".gif":
+        return suffix in PICTURE_SUFFIXES
+    try:
+        with Image.open(path) as image:
+            return not (image.format == "GIF" and getattr(image, "is_animated", False))
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return suffix == ".gif"

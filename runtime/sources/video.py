@@ -1,0 +1,120 @@
+"""Reading and writing video files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, cast
+
+import av
+import numpy as np
+from av.container import InputContainer, OutputContainer
+from av.video.reformatter import VideoReformatter
+
+from ...toolkit.common.arrays import Pixels
+from ...toolkit.common.errors import UnreadableError
+
+_TICK = Fraction(1, 1000)
+_SLACK_SECONDS = 0.5  # A whole file's last frame may last longer than it says.
+
+
+def read_video(path: Path) -> Iterator[tuple[float, Pixels]]:
+    """Every frame, upright, with its seconds into the clip; damage raises after the good frames."""
+    count = 0
+    try:
+        # An absolute path cannot be taken for one of FFmpeg's protocols.
+        with av.open(str(path.absolute()), metadata_errors="ignore") as container:
+            if not container.streams.video:
+                raise UnreadableError("it holds no video")
+            stream = container.streams.video[0]
+            stream.codec_context.thread_count = 1  # The engine has better use for the cores.
+            converter, start, extent = Converter(), None, _Extent(container, stream)
+            for packet in container.demux():
+                extent.add(packet)
+                for frame in stream.decode(packet) if packet.stream is stream else ():
+                    time = count / (stream.guessed_rate or 25) if frame.pts is None else frame.time
+                    start = time if start is None else start
+                    yield float(time - start), converter.upright(frame)
+                    count += 1
+            if extent.is_short():
+                raise UnreadableError(f"the clip is cut short after {count} frame(s)")
+    except av.FFmpegError as error:
+        cause = (
+            f"damaged after frame {count}" if count else "not a picture or clip, or a damaged one"
+        )
+        raise UnreadableError(error.strerror if isinstance(error, OSError) else cause) from error
+    if not count:
+        raise UnreadableError("the clip has no frames")
+
+
+class _Extent:
+    """What was read, beside what the file promises: FFmpeg ends a cut file like a whole one."""
+
+    def __init__(self, container: InputContainer, stream: av.VideoStream) -> None:
+        self._container, self._stream = container, stream
+        self._packets, self._ticks, self._seconds, self._is_torn = 0, 0, 0.0, False
+
+    def add(self, packet: av.Packet[Any]) -> None:
+        if packet.stream is self._stream and packet.size:
+            self._packets, self._is_torn = self._packets + 1, packet.is_corrupt
+            self._ticks = (packet.dts or 0) + (packet.duration or 1)
+        if packet.pts is not None and packet.time_base:  # The sound may outlast the pictures.
+            end = float((packet.pts + (packet.duration or 0)) * packet.time_base)
+            self._seconds = max(self._seconds, end)
+
+    def is_short(self) -> bool:
+        kind, promised = self._container.format.name, self._stream.frames
+        if "mp4" in kind and self._packets < promised:
+            return True
+        if kind == "avi" and self._ticks < promised:  # It counts skipped frames too.
+            return (promised - self._ticks) * (self._stream.time_base or 0) > _SLACK_SECONDS
+        if "matroska" in kind:
+            return (self._container.duration or 0) / av.time_base - self._seconds > _SLACK_SECONDS
+        if kind == "gif":
+            return not Path(self._container.name).read_bytes().rstrip(b"\0\r\n").endswith(b";")
+        return self._is_torn
+
+
+class Converter:
+    """Keeps FFmpeg's scaler between frames; making one takes longer than using it."""
+
+    def __init__(self) -> None:
+        self._reformatter = VideoReformatter()
+
+    def upright(self, frame: av.VideoFrame) -> Pixels:
+        pixels = self._reformatter.reformat(frame, format="rgb24").to_ndarray()
+        return cast(Pixels, np.rot90(pixels, round(frame.rotation / 90) % 4))
+
+
+class VideoWriter:
+    """H.264, which every player takes, at the size of the first frame."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._last_tick = path.absolute(), -1
+        self._output: tuple[OutputContainer, av.VideoStream] | None = None
+
+    def add(self, pixels: Pixels, seconds: float) -> None:
+        container, stream = self._output = self._output or self._open(*pixels.shape[:2])
+        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
+        self._last_tick = max(self._last_tick + 1, round(seconds / _TICK))
+        frame.pts, frame.time_base = self._last_tick, _TICK
+        container.mux(stream.encode(frame))
+
+    def close(self) -> None:
+        if self._output:
+            container, stream = self._output
+            with container:
+                container.mux(stream.encode())
+
+    def _open(self, height: int, width: int) -> tuple[OutputContainer, av.VideoStream]:
+        # In fragments, a recording stays playable after a power cut.
+        layout = (
+            {} if self._path.suffix.lower() == ".mkv" else {"movflags": "frag_keyframe+empty_moov"}
+        )
+        container = av.open(str(self._path), "w", options=layout | {"flush_packets": "1"})
+        speed = {"preset": "veryfast", "crf": "20", "g": "60", "bf": "0"}
+        stream = container.add_stream("h264", rate=30, options=speed)
+        stream.width, stream.height = width + width % 2, height + height % 2
+        stream.pix_fmt, stream.codec_context.time_base = "yuv420p", _TICK
+        return container, stream

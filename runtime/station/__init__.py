@@ -1,0 +1,1 @@
+"""Sources, events, a model and outputs, wired into the loop of `run` and `serve`."""

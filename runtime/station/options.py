@@ -1,0 +1,106 @@
+"""What `run` and `capture` can be told; cheap to import."""
+
+import re
+from dataclasses import dataclass
+from typing import Annotated
+
+from ...toolkit.choices import EngineName, Precision
+from ...toolkit.common.errors import UsageError
+from ...toolkit.common.validation import Help, StrPath, check_fields
+from ..results import Box
+
+Roi = Annotated[str | None, Help("Look only at this part, in pixels.", metavar="X,Y,W,H")]
+Objects = Annotated[bool, Help("Find each thing against the background of a fixed camera.")]
+_SECONDS = (0, 10**7)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WatchOptions:
+    roi: Box | None = None
+    events: bool = False
+    objects: bool = False
+
+    def __post_init__(self) -> None:
+        if self.events and self.objects:
+            raise UsageError("Give --events for one thing at a time, or --objects; not both.")
+        roi = self.roi
+        if roi is not None and not (
+            len(roi) == 4
+            and all(hasattr(n, "__index__") for n in roi)
+            and min(roi) >= 0 < min(roi[2:])
+        ):
+            raise UsageError(
+                f"--roi needs X,Y,W,H in whole pixels, with W and H above 0, not {roi}."
+            )
+
+
+def parse_roi(text: str | None) -> Box | None:
+    if text is None:
+        return None
+    if not (
+        match := re.fullmatch(r"[\s(\[]*" + r"\s*,\s*".join([r"(\d{1,6})"] * 4) + r"[\s)\]]*", text)
+    ):
+        raise UsageError(
+            f"--roi needs X,Y,W,H in whole pixels, such as 100,50,320,240, not {text!r}."
+        )
+    x, y, width, height = map(int, match.groups())
+    return x, y, width, height
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    json: Annotated[bool, Help("Print JSON for programs.")] = False
+    engine: Annotated[EngineName, Help("auto takes the fastest that works on this device.")] = (
+        "auto"
+    )
+    precision: Annotated[Precision, Help("auto takes the fastest that agrees with FP32.")] = "auto"
+    roi: Roi = None
+    events: Annotated[bool, Help("One event for each thing put on a scale or a fixture.")] = False
+    objects: Objects = False
+    save: Annotated[StrPath | None, Help("Write an annotated video.", metavar="VIDEO")] = None
+    save_unknown: Annotated[
+        StrPath | None,
+        Help("Keep a picture of each unknown thing, to teach from.", metavar="FOLDER"),
+    ] = None
+    unknown_limit: Annotated[
+        float, Help("Stop keeping them when the folder holds so much.", (0, 10**7), metavar="MB")
+    ] = 200
+    mqtt: Annotated[
+        str | None,
+        Help("Publish to mqtt[s]://[user[:password]@]host[:port][/prefix].", metavar="URL"),
+    ] = None
+    mqtt_ca: Annotated[StrPath | None, Help("Trust this authority for mqtts.", metavar="FILE")] = (
+        None
+    )
+    device_id: Annotated[
+        str | None, Help("This device in MQTT topics.  [default: the host name]", metavar="NAME")
+    ] = None
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+        watching = self.watching()
+        if self.save_unknown and not (watching.events or watching.objects):
+            raise UsageError("--save-unknown keeps one picture a thing; add --events or --objects.")
+        if (self.mqtt_ca or self.device_id is not None) and not self.mqtt:
+            raise UsageError("--mqtt-ca and --device-id go with --mqtt.")
+
+    def watching(self) -> WatchOptions:
+        return WatchOptions(roi=parse_roi(self.roi), events=self.events, objects=self.objects)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaptureOptions:
+    count: Annotated[int, Help("How many pictures to save, at most.", (1, 200))] = 10
+    start: Annotated[float, Help("Seconds into the source.", _SECONDS, metavar="S")] = 0
+    end: Annotated[
+        float | None,
+        Help("[default: a clip's end; 10 s after the start when live]", _SECONDS, metavar="S"),
+    ] = None
+    roi: Roi = None
+    objects: Objects = False
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+        WatchOptions(roi=parse_roi(self.roi))
+        if self.end is not None and self.end <= self.start:
+            raise UsageError(f"--end ({self.end} s) must come after --start ({self.start} s).")

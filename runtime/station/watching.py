@@ -1,0 +1,128 @@
+"""From sources to steps: a result for each picture and frame, or an event for each thing."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from functools import partial
+from itertools import groupby, takewhile
+from typing import Protocol
+
+from ...toolkit.common.arrays import Pixels
+from ...toolkit.common.errors import UnreadableError
+from ...toolkit.common.parallel import read_ahead
+from ...toolkit.data.pictures import read_picture
+from ..detection.background import thumbnail
+from ..detection.scene import Scene
+from ..events.every_frame import FrameWatcher
+from ..events.fixture import FixtureWatcher
+from ..events.objects import ObjectWatcher
+from ..events.steps import Classifier, CurrentModel, Step, Watcher, step_of
+from ..inference.batching import answer_files
+from ..inference.hot_reload import polling
+from ..results import Box
+from ..sources.frames import Failure, Frame, within
+from ..sources.resolving import Clip, Live, Source, parts_of, require_reachable_order
+from .options import WatchOptions
+
+PREVIEW_SECONDS = 3.0
+_PREVIEW_FRAMES = 15
+_AHEAD = 4
+
+
+class Models(Protocol):
+    """A model that may be replaced while a stream runs."""
+
+    @property
+    def current(self) -> Classifier: ...
+
+    def refresh(self) -> None:
+        """Load what is stored now, if that has changed."""
+
+
+WatcherFactory = Callable[[CurrentModel, Clip | Live, WatchOptions], Watcher]
+
+
+def watch(
+    models: Models,
+    sources: Sequence[Source],
+    options: WatchOptions,
+    stop: threading.Event,
+    make_watcher: WatcherFactory | None = None,
+) -> Generator[Step, None, None]:
+    """Yield a step for each picture and frame of `sources`, until they end or `stop` is set."""
+    require_reachable_order(sources)
+
+    def model() -> Classifier:
+        return models.current
+
+    wants_things = options.events or options.objects
+    parts = takewhile(lambda _: not stop.is_set(), parts_of(sources))
+    with polling(models.refresh):
+        for is_alone, group in groupby(parts, lambda part: wants_things or isinstance(part, Live)):
+            if not is_alone:
+                yield from answer_files(model, group, options.roi, stop)
+                continue
+            for part in group:
+                if isinstance(part, Frame):
+                    yield step_of(
+                        Failure(part.source, "--events and --objects need a clip or a camera")
+                    )
+                elif isinstance(part, Failure):
+                    yield step_of(part)
+                else:
+                    yield from follow(
+                        partial(make_watcher or watcher_for, model, part, options), part, stop
+                    )
+
+
+def scene_of(part: Clip | Live, roi: Box | None, is_filled: bool = False) -> Scene:
+    """A clip is read ahead, so that even its first frames have a background."""
+    preview: list[Pixels] = []
+    if isinstance(part, Clip):
+        with closing(part.frames(threading.Event())) as frames:
+            for frame in frames:
+                if not isinstance(frame, Frame) or (frame.time or 0) > PREVIEW_SECONDS:
+                    break
+                if (frame.time or 0) >= len(preview) * PREVIEW_SECONDS / _PREVIEW_FRAMES:
+                    preview.append(thumbnail(within(read_picture(frame.picture), roi)))
+    # What is put on a fixture stays, so there the first frame is likelier to be empty than most.
+    alike = [small for small in preview if small.shape == preview[0].shape]
+    return Scene(roi, alike[:1] if is_filled else alike, is_filled)
+
+
+def watcher_for(model: CurrentModel, part: Clip | Live, options: WatchOptions) -> Watcher:
+    if options.objects:
+        return ObjectWatcher(model, scene_of(part, options.roi))
+    if options.events:
+        return FixtureWatcher(model, scene_of(part, options.roi, is_filled=True), options.roi)
+    return FrameWatcher(model, options.roi)
+
+
+def follow(
+    make_watcher: Callable[[], Watcher], part: Clip | Live, stop: threading.Event
+) -> Generator[Step, None, None]:
+    """One frame at a time: a frame that waited its turn behind another would be stale."""
+    try:
+        watcher = make_watcher()
+        has_fitted = is_misfit = False
+        frames = part.frames(stop)
+        with closing(read_ahead(frames, _AHEAD) if isinstance(part, Clip) else frames) as items:
+            for item in items:
+                if not isinstance(item, Frame):
+                    yield from (watcher.finish(), step_of(item))
+                    continue
+                try:
+                    yield watcher.see(item)
+                    has_fitted, is_misfit = True, False
+                except UnreadableError as error:
+                    # A camera that is back at a size too small for the region may mend itself.
+                    if not has_fitted:
+                        raise
+                    if not is_misfit:
+                        yield step_of(Failure(part.name, str(error)))
+                    is_misfit = True
+        yield watcher.finish()
+    except UnreadableError as error:
+        yield step_of(Failure(part.name, str(error)))

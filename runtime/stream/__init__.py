@@ -1,1 +1,0 @@
-"""Sources of pictures, and what becomes of their results."""

@@ -1,0 +1,82 @@
+from types import SimpleNamespace
+
+import pytest
+
+from fewsight.export.engines import selection
+from fewsight.export.engines.selection import open_engine
+from fewsight.export.precision import parity
+from fewsight.export.precision.reference_probes import ReferenceProbes
+from fewsight.toolkit.common.errors import FewsightError
+from fewsight.toolkit.model.manifest import Manifest
+from fewsight.toolkit.model.storage import StoredModel, writing
+
+
+@pytest.fixture(autouse=True)
+def empty_cache(model, tmp_path, monkeypatch):
+    monkeypatch.setenv("FEWSIGHT_CACHE", str(tmp_path / "cache"))
+
+
+def opened(folder, precision="auto"):
+    return open_engine(ReferenceProbes.of(StoredModel.open(folder)), "cpu", precision)
+
+
+def time_int8(monkeypatch, speed_up):
+    """FP32 comes first."""
+    monkeypatch.setattr(selection, "_seconds", lambda rivals, _: [1.0, 1 / speed_up][: len(rivals)])
+
+
+@pytest.mark.parametrize(("speed_up", "expected"), [(2.0, "int8"), (1.0, "fp32")])
+def test_auto_takes_int8_only_if_it_is_faster(model, monkeypatch, speed_up, expected):
+    time_int8(monkeypatch, speed_up)
+
+    assert opened(model).variant.startswith(expected)
+
+
+@pytest.mark.parametrize("busy", [range(14), range(10, 99)], ids=["at first", "later"])
+def test_other_work_on_the_device_does_not_decide_which_graph_is_faster(monkeypatch, busy):
+    steps = []
+
+    def backend(seconds):
+        def embed(_):
+            steps.append(seconds * (4 if len(steps) in busy else 1))
+
+        return SimpleNamespace(embed=embed)
+
+    monkeypatch.setattr(selection, "time", SimpleNamespace(perf_counter=lambda: sum(steps)))
+
+    assert selection._seconds([backend(3), backend(2)], [None]) == [3, 2]
+
+
+def test_int8_that_disagrees_is_left_by_auto_and_refused_by_name(model, monkeypatch):
+    time_int8(monkeypatch, 2.0)
+    monkeypatch.setattr(parity, "SCORE_TOLERANCE", 1e-4)
+
+    assert opened(model).variant == "fp32"
+    with pytest.raises(FewsightError, match="in int8"):
+        opened(model, "int8")
+
+
+def test_a_damaged_cache_is_rebuilt(model):
+    graph = opened(model, "int8").file
+    sound = graph.read_bytes()
+    graph.write_bytes(sound[:100])
+
+    assert opened(model, "int8").file.read_bytes() == sound
+
+
+def test_a_cache_that_cannot_be_written_means_fp32(model, tmp_path, caplog):
+    (tmp_path / "cache").touch()
+
+    assert opened(model).variant == "fp32"
+    assert "FEWSIGHT_CACHE" in caplog.text
+
+
+def test_an_engine_must_reproduce_the_stored_probes(own_model):
+    probes = StoredModel.open(own_model).arrays("probes")
+    with writing(own_model, Manifest) as writer:
+        other = writer.add_arrays(probes | {"embeddings": 1.1 * probes["embeddings"]})
+        files = writer.current.files | {"probes": other}
+        writer.commit(writer.current.model_copy(update={"files": files}))
+
+    with pytest.raises(FewsightError, match="does not give the results stored"):
+        opened(own_model, "fp32")

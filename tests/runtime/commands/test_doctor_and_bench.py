@@ -1,0 +1,70 @@
+import json
+from types import SimpleNamespace
+
+import pytest
+
+from fewsight.export.precision.reference_probes import ReferenceProbes
+from fewsight.runtime.commands import bench, doctor
+from fewsight.toolkit.model.storage import StoredModel
+from support.command import fewsight
+
+
+def findings():
+    return {finding.subject: finding for finding in doctor.examine()}
+
+
+@pytest.mark.slow
+def test_a_sound_device_has_no_problem():
+    lines = fewsight("doctor", env={"CUDA_VISIBLE_DEVICES": ""}).stdout.splitlines()
+
+    assert next(line for line in lines if "cpu engine" in line).split()[2] == "ok"
+    assert next(line for line in lines if "tensorrt engine" in line).split()[2] == "absent"
+
+
+@pytest.mark.slow
+def test_doctor_starts_and_reports_when_a_package_is_broken(tmp_path):
+    (tmp_path / "cv2.py").write_text("raise ImportError('built for another NumPy')")
+
+    done = fewsight("doctor", status=1, env={"PYTHONPATH": str(tmp_path)})
+
+    assert "built for another NumPy. Install it again" in done.stdout
+
+
+def test_clashing_packages_get_their_remedy(monkeypatch):
+    both = [SimpleNamespace(metadata={"Name": name}) for name in ("onnxruntime", "onnxruntime_gpu")]
+    monkeypatch.setattr(doctor, "distributions", lambda: both)
+
+    assert "pip uninstall onnxruntime onnxruntime-gpu" in findings()["one ONNX Runtime"].detail
+
+
+@pytest.mark.parametrize(("faults", "state"), [(set(), "ok"), ({"build"}, "problem")])
+def test_tensorrt_is_tried_for_real(fake_gpu, faults, state):
+    fake_gpu.faults |= faults
+
+    assert findings()["tensorrt engine"].state == state
+
+
+@pytest.mark.slow
+def test_bench_measures_each_precision_and_names_what_is_missing(model):
+    done = fewsight("bench", model, "--json", "--seconds=0", env={"CUDA_VISIBLE_DEVICES": ""})
+
+    found = json.loads(done.stdout)
+
+    assert [(m["engine"], m["precision"]) for m in found["measurements"]] == [
+        ("torch", "fp32"),
+        ("cpu", "fp32"),
+        ("cpu", "int8 (dynamic)"),
+        ("cpu", "int8 (blockwise)"),
+        ("openvino", "fp32"),
+        ("openvino", "int8 (weights)"),
+    ]
+    assert set(found["unavailable"]) == {"tensorrt", "cuda"}
+
+
+def test_bench_shows_a_precision_that_disagrees(model, fake_gpu):
+    fake_gpu.faults.add("fp16")
+
+    found = bench.bench(ReferenceProbes.of(StoredModel.open(model)), seconds=0)
+
+    agreement = {m.precision: m.agrees for m in found.measurements if m.engine == "tensorrt"}
+    assert (agreement["fp32"], agreement["fp16"]) == (True, False)

@@ -1,0 +1,163 @@
+import json
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion
+
+from fewsight.runtime import FewsightError, Result
+from fewsight.runtime.outputs import mqtt
+from support.cameras import mjpeg_camera
+from support.clips import table
+from support.command import fewsight, free_port, running, stopped
+from support.servers import mosquitto, program
+from support.waiting import wait_until
+
+
+@pytest.fixture
+def broker(tmp_path):
+    server = mosquitto(tmp_path, free_port())
+    yield server
+    server.kill()
+
+
+@contextmanager
+def subscribed(port, prepare=lambda client: None):
+    """The payloads by topic."""
+    seen, ready = {}, []
+    client = Client(CallbackAPIVersion.VERSION2, "listener", clean_session=False)
+    client.on_connect = lambda *_: client.subscribe("#", qos=1)
+    client.on_subscribe = lambda *_: ready.append(True)
+    client.on_message = lambda _c, _d, m: seen.setdefault(m.topic, []).append(m.payload.decode())
+    client.reconnect_delay_set(1, 1)
+    prepare(client)
+    client.connect("127.0.0.1", port)
+    client.loop_start()
+    try:
+        wait_until(lambda: ready)
+        yield seen
+    finally:
+        client.disconnect()
+        client.loop_stop()
+
+
+@pytest.mark.slow
+def test_events_raised_while_the_broker_is_down_arrive_afterwards(model, broker, tmp_path):
+    shown, frames = [table()], []
+    camera = mjpeg_camera(free_port(), lambda: frames.append(1) or shown[0])
+    options = [
+        "--objects",
+        "--json",
+        "--mqtt",
+        f"mqtt://127.0.0.1:{broker.port}",
+        "--device-id",
+        "a/#",
+    ]
+    with (
+        subscribed(broker.port) as seen,
+        camera as address,
+        running("run", model, address, *options) as run,
+    ):
+        wait_until(lambda: len(frames) > 60 and seen.get("fewsight/a%2F%23/availability"))
+        wait_until((tmp_path / "mosquitto.db").exists)
+        broker.kill()
+        shown[0] = table(("red", 20, 20), ("blue", 100, 70))
+        wait_until(lambda: len(run.rows) == 2)
+        broker.start()
+        wait_until(lambda: len(set(seen.get("fewsight/a%2F%23/events", []))) == 2)
+        notices = stopped(run)
+        wait_until(lambda: seen["fewsight/a%2F%23/availability"][-1] == "offline")
+
+    events = [json.loads(payload) for payload in dict.fromkeys(seen["fewsight/a%2F%23/events"])]
+    assert events == [row | {"device": "a/#"} for row in run.rows]
+    assert "No MQTT broker" in notices
+    assert "MQTT messages" not in notices
+
+
+def test_the_broker_announces_a_device_that_dies(model, broker):
+    options = ["--json", "--mqtt", f"mqtt://127.0.0.1:{broker.port}/shop/1", "--device-id", "till"]
+    with subscribed(broker.port) as seen, mjpeg_camera(free_port(), table) as address:
+        with running("run", model, address, *options):
+            wait_until(lambda: seen.get("shop/1/till/results"))
+        wait_until(lambda: seen["shop/1/till/availability"] == ["online", "offline"])
+
+    with subscribed(broker.port) as later:
+        assert wait_until(lambda: later.get("shop/1/till/availability"))[-1] == "offline"
+
+
+@pytest.mark.slow
+def test_tls_and_credentials(model, examples, tmp_path):
+    certificate = [
+        "-subj",
+        "/CN=test",
+        "-addext",
+        "subjectAltName=IP:127.0.0.1",
+        "-out",
+        "cert.pem",
+    ]
+    for command in (
+        [
+            program("openssl"),
+            "req",
+            "-x509",
+            "-newkey",
+            "rsa:2048",
+            "-nodes",
+            "-keyout",
+            "key.pem",
+            *certificate,
+        ],
+        [program("mosquitto_passwd"), "-c", "-b", "passwords", "till", "se/s@me"],
+    ):
+        subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    settings = ("certfile cert.pem", "keyfile key.pem", "password_file passwords")
+    server, authority = mosquitto(tmp_path, port := free_port(), *settings), tmp_path / "cert.pem"
+
+    def sign_in(client):
+        client.tls_set(str(authority))
+        client.username_pw_set("till", "se/s@me")
+
+    def publish(password, *more, status):
+        address = f"mqtts://till:{password}@127.0.0.1:{port}"
+        return fewsight(
+            "run", model, examples / "red", "--mqtt", address, "--device-id=x", *more, status=status
+        ).stderr
+
+    try:
+        with subscribed(port, sign_in) as seen:
+            refused = publish("wrong", "--mqtt-ca", authority, status=1)
+            untrusted = publish("se/s@me", status=1)
+            accepted = publish("se/s@me", "--mqtt-ca", authority, status=0)
+            wait_until(lambda: len(seen.get("fewsight/x/results", [])) == 5)
+    finally:
+        server.kill()
+
+    assert "Not authorized" in refused
+    assert "CERTIFICATE_VERIFY_FAILED" in untrusted
+    assert "Dropped: 5 MQTT messages" in untrusted
+    assert "s@me" not in accepted + untrusted
+
+
+def test_a_full_queue_drops_the_oldest_and_counts_them(broker, tmp_path, monkeypatch):
+    monkeypatch.setattr(mqtt, "ROOM", 3)
+    with subscribed(broker.port) as seen:
+        wait_until((tmp_path / "mosquitto.db").exists)
+        broker.kill()
+        output = mqtt.MqttOutput(f"mqtt://127.0.0.1:{broker.port}", "x", None)
+        for frame in range(10):
+            output.put(Result(status="unknown", frame=frame), is_live=True)
+        broker.start()
+        wait_until(lambda: len(seen.get("fewsight/x/results", [])) >= 3)
+        output.close()
+
+    assert [json.loads(payload)["frame"] for payload in seen["fewsight/x/results"]] == [7, 8, 9]
+    assert output.dropped == 7
+
+
+@pytest.mark.parametrize(
+    "url", ["broker", "http://broker", "mqtt://", "mqtt://a:port", "mqtt://a/b/#"]
+)
+def test_a_wrong_address_is_refused(url):
+    with pytest.raises(FewsightError, match=r"mqtt|MQTT"):
+        mqtt.Broker.at(url)

@@ -1,0 +1,212 @@
+import os
+import re
+import signal
+import subprocess
+import threading
+from contextlib import closing
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from itertools import islice
+from pathlib import Path
+
+import pytest
+
+from fewsight.runtime import FewsightError, Recognizer
+from fewsight.runtime.inference.loaded_model import LoadedModel
+from fewsight.runtime.sources import cameras
+from fewsight.runtime.sources.addresses import live_kind, redacted
+from fewsight.runtime.sources.gstreamer import csi_pipeline
+from fewsight.runtime.sources.live import live_frames
+from fewsight.runtime.sources.video import read_video
+from support.cameras import mjpeg_camera, publishing
+from support.command import FEWSIGHT, free_port, running, stopped
+from support.drawing import swatch
+from support.servers import mediamtx, program
+from support.waiting import wait_until
+
+RED = swatch("red", 1, (1, 1)).repeat(48, 0).repeat(64, 1)
+PIPELINE = "videotestsrc is-live=true pattern=red ! video/x-raw,width=70,height=50 ! appsink drop=1"
+
+
+def story(rows):
+    """What happened, without repeats."""
+    words = [row.get("state") or row["candidates"][0]["label"] for row in list(rows)]
+    return [word for word, before in zip(words, [None, *words], strict=False) if word != before]
+
+
+def assert_recovers(run, kill, restart):
+    wait_until(lambda: story(run.rows)[-1:] == ["red"])
+    kill()
+    wait_until(lambda: story(run.rows).count("red") > 1 or story(run.rows)[-1] == "lost")
+    restart()
+    wait_until(lambda: story(run.rows)[-4:] == ["red", "lost", "back", "red"])
+
+
+def test_rtsp_is_reconnected_and_its_password_is_never_shown(model, tmp_path):
+    server = mediamtx(tmp_path, port := free_port(), "sesame")
+    address = f"rtsp://viewer:sesame@127.0.0.1:{port}/camera"
+    try:
+        with publishing(port, RED), running("run", model, address, "--json") as run:
+            assert_recovers(run, server.kill, server.start)
+            notices = stopped(run)
+    finally:
+        server.kill()
+
+    assert "sesame" not in notices + str(run.rows)
+    assert {row["source"] for row in run.rows} == {address.replace("sesame", "***")}
+    assert "The source was lost" in notices
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_killed_pipeline_is_restarted_and_a_signal_leaves_a_video(model, tmp_path, number):
+    program("gst-launch-1.0")
+
+    def children():
+        lists = Path(f"/proc/{run.pid}/task").glob("*/children")
+        return [int(child) for path in lists for child in path.read_text().split()]
+
+    with running("run", model, PIPELINE, "--json", "--save", tmp_path / "a.mp4") as run:
+        assert_recovers(run, lambda: os.kill(children()[0], signal.SIGKILL), lambda: None)
+        (child,) = children()
+        notices = stopped(run, number)
+
+    results = [row for row in run.rows if row["type"] == "result"]
+    assert re.fullmatch(r"\d{4}-\d\d-\d\dT[\d:.]+Z", results[0]["captured_at"])
+    assert f"from {len(results)} frame(s)" in notices
+    lost = re.search(r"(\d+) video frames", notices)
+    assert sum(1 for _ in read_video(tmp_path / "a.mp4")) == len(results) - int(
+        lost[1] if lost else 0
+    )
+    assert not Path(f"/proc/{child}").exists()
+
+
+def test_a_finite_pipeline_loses_no_frame_and_ends(model):
+    program("gst-launch-1.0")
+
+    results = Recognizer.load(model).stream(
+        "videotestsrc num-buffers=40 ! video/x-raw,framerate=10/1"
+    )
+
+    assert [(result.frame, result.time) for result in results] == [(n, n / 10) for n in range(40)]
+
+
+def test_a_pipeline_is_never_given_to_a_shell(model, tmp_path):
+    program("gst-launch-1.0")
+
+    with pytest.raises(FewsightError, match="erroneous pipeline"):
+        list(Recognizer.load(model).stream(f"nosuchsrc ! queue ; touch {tmp_path}/ran"))
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("fault", [None, b"garbage" * 100], ids=["silence", "garbage"])
+def test_a_camera_that_hangs_is_lost_and_no_frame_is_invented(model, monkeypatch, fault):
+    monkeypatch.setattr(cameras, "READ_SECONDS", 0.5)
+    shown, calls, embed = [RED], [], LoadedModel.embed
+    monkeypatch.setattr(LoadedModel, "embed", lambda *given: calls.append(1) or embed(*given))
+    with (
+        mjpeg_camera(free_port(), lambda: shown[0]) as address,
+        closing(Recognizer.load(model).stream(address)) as reports,
+    ):
+        assert [result.candidates[0].label for result in islice(reports, 5)] == ["red"] * 5
+        shown[0] = fault
+        lost = next(report for report in reports if report.type == "source")
+        shown[0] = RED
+
+        assert (lost.state, next(reports).state, next(reports).type) == ("lost", "back", "result")
+    assert len(calls) == 1  # The picture never changed.
+
+
+def test_a_slow_reader_gets_the_newest_frame_and_the_count_of_those_dropped():
+    sent, finish = threading.Event(), threading.Event()
+
+    def connect():
+        yield cameras.Capture(RED)
+        taken.wait()
+        yield from [cameras.Capture(RED)] * 100
+        sent.set()
+        finish.wait()
+
+    taken = threading.Event()
+    with closing(live_frames("camera", connect, threading.Event())) as frames:
+        next(frames)
+        taken.set()
+        sent.wait()
+        newest = next(frames)
+        finish.set()
+
+    assert (newest.index, newest.dropped) == (100, 99)
+
+
+def test_a_reader_that_has_seen_enough_ends_the_run_quietly(model):
+    with mjpeg_camera(free_port(), lambda: RED) as address:
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        with subprocess.Popen([FEWSIGHT, "run", model, address, "--json"], **pipes) as run:
+            run.stdout.readline()
+            run.stdout.close()
+
+            assert b"rror" not in run.stderr.read()
+            assert run.wait() == 0
+
+
+@pytest.mark.parametrize(
+    ("address", "shown"),
+    [
+        ("rtsp://admin:p@ss/w#rd @x@cam/1", "rtsp://admin:***@cam/1"),
+        ("rtsp://me@corp.example:pw@cam/1", "rtsp://me@corp.example:***@cam/1"),
+        ("admin:pw@cam/1", "admin:***@cam/1"),
+        ("rtsp:/admin:pw@cam/1", "rtsp:/admin:***@cam/1"),
+        ("rtspsrc user-pw = abc ! queue", "rtspsrc user-pw = *** ! queue"),
+        ("http://cam/v?loginpas=abc", "http://cam/v?loginpas=***"),
+        ("rtsp://cam:554/1", "rtsp://cam:554/1"),
+        ("http://cam/v?user=a&Password=b%21&size=2", "http://cam/v?user=a&Password=***&size=2"),
+        ("rtspsrc location=rtsp://a:b@cam ! queue", "rtspsrc location=rtsp://a:***@cam ! queue"),
+        ("rtspsrc user-pw='a b' ! queue", "rtspsrc user-pw='***' ! queue"),
+    ],
+)
+def test_secrets_are_hidden(address, shown):
+    assert redacted(address) == shown
+
+
+@pytest.mark.parametrize(
+    ("address", "kind"),
+    [
+        *[
+            ("0", "camera"),
+            ("/dev/video2", "camera"),
+            ("RTSP://cam", "network"),
+            ("csi://1", "csi"),
+        ],
+        *[("v4l2src ! queue", "pipeline"), ("wow!.jpg", None), ("my cat!.jpg", None), ("7", None)],
+    ],
+)
+def test_addresses_are_told_from_paths(address, kind, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("7", "my cat!.jpg"):
+        Path(name).touch()
+
+    assert live_kind(address) == kind
+
+
+def test_a_csi_address_holds_only_numbers():
+    pipeline = csi_pipeline("csi://1?width=640&height=480&flip=2")
+
+    assert "sensor-id=1 " in pipeline
+    assert "width=640,height=480,framerate=30/1 ! nvvidconv flip-method=2" in pipeline
+    with pytest.raises(FewsightError, match="whole numbers"):
+        csi_pipeline("csi://0?width=1 ! filesink")
+
+
+def test_nothing_can_follow_a_live_source(model):
+    with pytest.raises(FewsightError, match="no source can follow"):
+        list(Recognizer.load(model).stream("videotestsrc ! queue", "a.jpg"))
+
+
+def test_a_recording_behind_http_is_read_once(model, data):
+    files = partial(SimpleHTTPRequestHandler, directory=data / "videos")
+    with ThreadingHTTPServer(("127.0.0.1", 0), files) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}/no_duration_vp9.webm"
+        frames = [report.frame for report in islice(Recognizer.load(model).stream(address), 80)]
+        server.shutdown()
+
+    assert frames == list(range(74))

@@ -1,0 +1,1 @@
+"""Errors, files, progress, flags and devices: nothing about recognition."""

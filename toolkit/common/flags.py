@@ -1,0 +1,51 @@
+"""Offering the fields of an options class as a command's flags, so that each is declared once."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable
+from dataclasses import Field, fields
+from inspect import Parameter, signature
+from typing import Annotated, Any, get_args, get_origin
+
+from typer import Option
+
+Command = Callable[..., None]
+
+
+def with_flags(options_class: type[Any]) -> Callable[[Command], Command]:
+    """The command's parameter `options` is then filled from one flag for each field."""
+    # What all options classes share is inherited, and so comes first; it is shown last.
+    own = options_class.__annotations__
+    offered = sorted(fields(options_class), key=lambda field: field.name not in own)
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def call(**values: Any) -> None:
+            given = {field.name: values.pop(field.name) for field in offered}
+            chosen = {
+                k: tuple(v) if isinstance(v, list) else v for k, v in given.items() if v is not None
+            }
+            command(options=options_class(**chosen), **values)
+
+        kept = [p for p in signature(command).parameters.values() if p.name != "options"]
+        parameters = [*kept, *map(_flag, offered)]
+        call.__signature__ = signature(command).replace(parameters=parameters)  # type: ignore[attr-defined]
+        call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return call
+
+    return decorate
+
+
+def _flag(field: Field[Any]) -> Parameter:
+    kind, about = get_args(field.type)
+    flag, default = about.flag_for(field.name), field.default
+    if get_origin(kind) is tuple:
+        kind, default = list[get_args(kind)[0]] | None, None  # type: ignore[misc]
+    elif os.PathLike[str] in get_args(kind):
+        kind = str | None
+    elif bool in (kind, *get_args(kind)) and default is not False:
+        flag += "/--no-" + flag.removeprefix("--")
+    annotation = Annotated[kind, Option(flag, help=about.text, metavar=about.metavar)]  # type: ignore[valid-type]
+    return Parameter(field.name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
