@@ -65,11 +65,11 @@ class Result:
 
 @dataclass(frozen=True, kw_only=True)
 class SourceChange:
-    """A live source was lost, or is back."""
+    """A live source was lost or is back, or a fixed camera has moved."""
 
     type: Literal["source"] = "source"
     source: str
-    state: Literal["lost", "back"]
+    state: Literal["lost", "back", "moved"]
     at: datetime
     error: str | None = None
 
