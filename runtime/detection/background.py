@@ -7,18 +7,16 @@ motion. This model learns only where no thing is, and follows the exposure.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias, cast
+from typing import cast
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from ...toolkit.common.arrays import Pixels
 from ...toolkit.model.preprocessing import fitted
 from ..results import Box
+from .alignment import Image, Motion, camera_motion, is_widespread, warped
 from .boxes import Detection
-
-Image: TypeAlias = NDArray[Any]
 
 LONGEST_SIDE = 160
 CONTRAST = 22  # grey levels by which a thing differs from the background
@@ -28,6 +26,7 @@ _TINT = 0.12  # the most by which a shadow's three channels are dimmed different
 _MEMORY_SECONDS = 0.5
 _LEAST_FREE = 0.2  # of the picture, to tell the exposure from
 _BLACK = 12
+_FAINTEST_BAND, _STRONGEST_BAND = 0.03, 0.25  # changes of a row's light
 _GHOST_RATIO = 1.6
 _FAINTEST_OUTLINE = 4  # grey levels
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
@@ -95,6 +94,44 @@ class Background:
 
     def absorb(self, small: Pixels, box: Box) -> None:
         self._mean[_around(box)] = self._exposed[_around(box)] = small[_around(box)]
+
+    def without_bands(self, small: Pixels) -> Pixels:
+        """Even out the bands that flickering lamps leave on the rows of a rolling shutter."""
+        step = max(1, small.shape[1] // 32)
+        now, usual = (
+            cv2.cvtColor(np.ascontiguousarray(picture[:, ::step], np.float32), cv2.COLOR_RGB2GRAY)
+            for picture in (small, self._mean)
+        )
+        ratios, free = (now + 2) / (usual + 2), self._free[:, ::step] > 0
+        rows, counts = np.arange(len(ratios)), free.sum(axis=1)
+        gains = np.sort(np.where(free, ratios, np.inf), axis=1)[rows, counts // 2]
+        # A band reaches the picture's edge, which a wide thing need not.
+        at_edge = np.abs(ratios[:, [0, -1]] / gains[:, None] - 1).min(axis=1) < 2 * _FAINTEST_BAND
+        is_known = at_edge & (counts > _LEAST_FREE * free.shape[1])
+        if not is_known.any():
+            return small
+        gains /= np.quantile(gains[is_known], [0.1, 0.9]).mean()  # The exposure is followed later.
+        is_known &= np.abs(gains - 1) < _STRONGEST_BAND
+        if not is_known.any() or np.abs(gains[is_known] - 1).max() < _FAINTEST_BAND:
+            return small
+        # The little that is left lets the background learn a change that stays.
+        gains = np.interp(rows, rows[is_known], gains[is_known]) ** 0.95
+        return cast(Pixels, cv2.convertScaleAbs(small / gains.astype(np.float32)[:, None, None]))
+
+    def follow_camera(self, small: Pixels) -> Motion | None:
+        """Move with the camera, if that has moved in the frame that `find` saw last."""
+        motion = camera_motion(cast(Pixels, cv2.convertScaleAbs(self._exposed)), small)
+        if motion is not None:
+            self._mean = warped(self._exposed, motion, small)
+        return motion
+
+    def is_unlike(self, small: Pixels) -> bool:
+        """Whether most of the background's edges are gone, all over the picture."""
+        before = _edges(cast(Pixels, cv2.convertScaleAbs(self._exposed)))
+        had = before > CONTRAST
+        gone = had & (_edges(small) < before // 2)
+        is_most = gone.sum() > max(had.sum() / 2, max(had.shape))
+        return bool(is_most) and is_widespread(gone)
 
     def is_blacked_out(self, small: Pixels) -> bool:
         return sum(cv2.mean(small)) < min(3 * _BLACK, sum(cv2.mean(self._mean)) / 3)

@@ -8,18 +8,19 @@ from dataclasses import replace
 import numpy as np
 
 from ...toolkit.common.arrays import Pixels
-from ...toolkit.common.progress import log
 from ...toolkit.data.pictures import read_picture
-from ..results import Box
-from ..sources.frames import Frame, within
+from ..results import Box, SourceChange
+from ..sources.frames import Frame, source_change, within
 from .background import LEAST_AREA, Background, changed_share, thumbnail
-from .boxes import Detection
+from .boxes import Detection, centre
 from .crops import Crop, sharpness, square_crop
 from .tracker import Track, Tracker
 
 LEARNING_SECONDS = 1.0  # of a source that cannot be read ahead
 _IDLE_SECONDS = 0.5
 _GHOST_SECONDS = 0.25
+_ALIGN_SECONDS = 0.3  # between two searches for a move of the camera, while nothing new appears
+_SETTLED_SECONDS = 2.0  # Moves that follow each other more closely are one.
 _UPSET_SHARE, _UPSET_SECONDS = 0.6, 3.0
 _NO_PIXELS = np.zeros((0, 0, 3), np.uint8)
 
@@ -36,6 +37,10 @@ class Scene:
         self.detections: list[Detection] = []
         self._examined = 0.0, _NO_PIXELS
         self.is_blind = True  # while it learns its background, or sees nothing
+        self.has_moved = False  # the camera, in this frame
+        self.changes: list[SourceChange] = []  # to report with this frame
+        self._last_move, self._familiar = -np.inf, 0.0
+        self._aligned = -np.inf, 0  # when a move was last looked for, and the area that differed
 
     @property
     def tracks(self) -> list[Track]:
@@ -47,28 +52,31 @@ class Scene:
 
     def see(self, frame: Frame) -> list[Track]:
         """Returns the tracks that have ended."""
-        self.frame = frame
+        self.frame, self.has_moved, self.changes = frame, False, []
         self.region = within(read_picture(frame.picture), self._roi)
         self.small = small = thumbnail(self.region)
         if self._background is None or self._background.shape != small.shape:
             return self._learn_anew()
+        self.small = small = self._background.without_bands(small)
         if self._is_idle():
             return []
         before, self._examined, self.is_blind = self._examined[0], (self.time, small), True
         if self._background.is_blacked_out(small):
-            self._calm = self.time
+            self._calm = self._familiar = self.time
             return []
         self.detections = self._background.find(small)
-        if (
-            self._is_filled
-            or sum(blob.area for blob in self.detections) < _UPSET_SHARE * small.size / 3
-        ):
+        self._follow_camera(self._background)
+        # A thing that may fill the picture cannot be told from a change of the whole scene.
+        is_covered = not self._is_filled and self._area() >= _UPSET_SHARE * small.size / 3
+        if not is_covered:
             self._calm = self.time
-        elif self.time - self._calm > _UPSET_SECONDS:
-            log.warning("The whole scene has changed, so the background is learnt anew.")
+        if self._is_filled or not (self.detections and self._background.is_unlike(small)):
+            self._familiar = self.time
+        if self.time - min(self._calm, self._familiar) > _UPSET_SECONDS:
+            self._note_move()
             return self._learn_anew()
-        else:
-            return []  # The lens is covered; what was tracked may return.
+        if is_covered:
+            return []  # The lens may be covered, and what was tracked may return.
         self.is_blind = False
         ended = self._tracker.step(self.detections, self.time)
         for track in list(self.tracks):
@@ -100,6 +108,31 @@ class Scene:
         left, top = self._roi[:2] if self._roi else (0, 0)
         return x + left, y + top, width, height
 
+    def _area(self) -> int:
+        return sum(blob.area for blob in self.detections)
+
+    def _follow_camera(self, background: Background) -> None:
+        """If a move of the camera explains what differs, move the background and the tracks."""
+        (searched, earlier), area = self._aligned, self._area()
+        if not area or (self.time - searched < _ALIGN_SECONDS and area < 1.5 * earlier):
+            return
+        self._aligned = self.time, area
+        if (motion := background.follow_camera(self.small)) is None:
+            return
+        self._aligned = -np.inf, 0  # It may still be swinging.
+        self._note_move()
+        self.detections = background.find(self.small)
+        # Young tracks may be no more than edges that the move displaced.
+        self._tracker.tracks = [t for t in self.tracks if self.time - t.born > _ALIGN_SECONDS]
+        for track in self.tracks:
+            x, y = np.round(motion @ [*centre(track.box), 1] - centre(track.box)).astype(int)
+            track.box = (track.box[0] + int(x), track.box[1] + int(y), *track.box[2:])
+
+    def _note_move(self) -> None:
+        if self.time - self._last_move > _SETTLED_SECONDS:
+            self.changes = [source_change(self.frame.source or "", "moved")]
+        self.has_moved, self._last_move = True, self.time
+
     def _is_idle(self) -> bool:
         """An empty scene that has not changed needs only a look now and then, to keep learning."""
         time, small = self._examined
@@ -118,5 +151,5 @@ class Scene:
         self._first.append((self.time, self.small))
         if self.time - self._first[0][0] >= LEARNING_SECONDS or len(self._first) > 60:
             self._background = Background([small for _, small in self._first])
-            self._first, self._calm = [], self.time
+            self._first, self._calm, self._familiar = [], self.time, self.time
         return ended

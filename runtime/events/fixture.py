@@ -39,6 +39,9 @@ class FixtureWatcher:
     def see(self, frame: Frame) -> Step:
         scene, step = self._scene, Step(frame)
         scene.see(frame)
+        step.messages += scene.changes
+        if scene.has_moved:
+            self._passing = []  # What seemed to pass may have been the move itself.
         if scene.is_blind:
             return step
         area = sum(blob.area for blob in scene.detections if not blob.is_ghost)

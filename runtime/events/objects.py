@@ -55,6 +55,7 @@ class ObjectWatcher:
     def see(self, frame: Frame) -> Step:
         scene, step = self._scene, Step(frame)
         self._conclude(scene.see(frame), step)
+        step.messages += scene.changes
         if scene.is_blind:
             return step
         if scene.time - self._last_seen > _GAP_SECONDS:

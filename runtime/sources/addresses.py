@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 from typing import Literal
+from urllib.parse import parse_qsl, quote, unquote_to_bytes
 
 Kind = Literal["camera", "network", "csi", "pipeline"]
 
@@ -15,9 +16,13 @@ _SECRETS = (
     r"""(?i)(?:pas\w*|pwd|pw|token|key|secret|auth)\s*=\s*(?P<secret>"[^"]*"|'[^']*'|[^&\s]+)""",
 )
 
+_LOGIN = re.compile(r"(?P<user>[^:/?#\[]*):(?P<password>.*)@(?P<rest>[^@]*)", re.DOTALL)
+# An @ after a well-formed host belongs to the path or the query, unless another host follows it.
+_AT_IN_PATH = re.compile(r"([^/?#]*@)?[\w.-]+(:\d+)?/([^@]*\?[^@]*=.*@[^@]*|.*@[^@/:]*)")
+
 
 def live_kind(address: str) -> Kind | None:
-    if re.fullmatch(r"/dev/(video\d+|v4l/.+)", address):
+    if re.fullmatch(r"/dev/(video\d+(\?.*)?|v4l/.+)|\d+\?\w+=.*", address):
         return "camera"
     if re.match(r"(?i)(rtsps?|https?)://", address):
         return "network"
@@ -27,6 +32,22 @@ def live_kind(address: str) -> Kind | None:
     if kind == "pipeline" and not re.match(r"\s*\w+src\b|\s*\w+\s.*!", address):
         return None
     return kind if kind and not _exists(address) else None
+
+
+def escaped(url: str) -> str:
+    """The address as FFmpeg needs it: its login percent-encoded, whether or not it was before."""
+    scheme, _, rest = url.partition("://")
+    if (login := _LOGIN.fullmatch(rest)) and not _AT_IN_PATH.fullmatch(rest):
+        user, password = (quote(unquote_to_bytes(login[n]), safe="") for n in ("user", "password"))
+        rest = f"{user}:{password}@{login['rest']}"
+    return f"{scheme.lower()}://{rest}"
+
+
+def camera_settings(query: str, defaults: dict[str, str]) -> dict[str, str] | None:
+    """The defaults, changed by `width=640&height=480`; None for another name or no whole number."""
+    chosen = defaults | dict(parse_qsl(query, keep_blank_values=True))
+    is_valid = all(re.fullmatch(r"[0-9]{1,5}", value) for value in chosen.values())
+    return chosen if is_valid and chosen.keys() == defaults.keys() else None
 
 
 def redacted(text: str, address: str | None = None) -> str:

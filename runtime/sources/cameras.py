@@ -1,29 +1,39 @@
-"""USB and network cameras, through FFmpeg."""
+"""What every kind of camera gives, and decoding a camera's packets with FFmpeg."""
 
 from __future__ import annotations
 
-import sys
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache, partial
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import av
+from av.container import InputContainer
 
 from ...toolkit.common.arrays import Pixels
-from ...toolkit.common.errors import UnreadableError, UsageError
-from .video import Converter, read_video
+from ...toolkit.common.errors import UnreadableError
+from .conversion import Converter
+from .video import read_video
 
 OPEN_SECONDS, READ_SECONDS = 8.0, 3.0
 FIRST_FRAME_SECONDS = 15.0  # Cameras may leave ten seconds between key frames.
 # By default FFmpeg studies a stream for five seconds before it gives a frame.
 _QUICK_START = {"analyzeduration": "200000", "fpsprobesize": "0"}
+_ONE_THREAD_PIXELS = 1920 * 1088
 
 
 @dataclass(frozen=True)
 class Capture:
-    pixels: Pixels
+    picture: Pixels | Callable[[], Pixels]  # A function spares converting a frame that is dropped.
     recorded_time: float | None = None  # if the address turns out to be a recording
+    is_key: bool = True  # coded by itself, and not as a change to earlier frames
+
+    def pixels(self) -> Pixels:
+        return self.picture() if callable(self.picture) else self.picture
 
 
 def replay_clip(path: Path) -> Generator[Capture, None, None]:
@@ -36,34 +46,11 @@ def replay_clip(path: Path) -> Generator[Capture, None, None]:
         time.sleep(max(seconds / frames, 0.02))  # The last frame is shown as long as any other.
 
 
-def read_camera(address: str) -> Generator[Capture, None, None]:
-    """One connection's frames. Raises `UnreadableError` when it fails."""
-    name, kind, options = _ffmpeg_input(address)
+@contextmanager
+def naming_faults() -> Iterator[None]:
+    """Turn FFmpeg's errors into `UnreadableError`."""
     try:
-        with av.open(
-            name, "r", kind, options, timeout=(OPEN_SECONDS, READ_SECONDS), metadata_errors="ignore"
-        ) as container:
-            if not container.streams.video:
-                raise UnreadableError("it sends no video")
-            stream, converter = container.streams.video[0], Converter()
-            # Threads that work on several frames at once would each hold one back.
-            stream.thread_type = "SLICE"
-            has_end = (container.size or 0) > 0 or bool(container.duration)
-            # Some MJPEG cameras claim a length that they never reach.
-            is_recording = name.startswith("http") and has_end and container.format.name != "mpjpeg"
-            # Sound or garbage can keep a connection alive that shows nothing.
-            deadline = time.monotonic() + FIRST_FRAME_SECONDS
-            for packet in container.demux():
-                if not is_recording and time.monotonic() > deadline:
-                    raise UnreadableError("it sends no usable picture")
-                try:
-                    frames = stream.decode(packet) if packet.stream is stream else []
-                except av.InvalidDataError:
-                    continue  # A packet was lost; the next key frame mends it.
-                for frame in (frame for frame in frames if not frame.is_corrupt):
-                    recorded = (frame.time or 0.0) if is_recording else None
-                    yield Capture(converter.upright(frame), recorded)
-                    deadline = time.monotonic() + READ_SECONDS
+        yield
     except av.ExitError:
         raise UnreadableError("it stopped answering") from None
     except av.FFmpegError as error:
@@ -71,14 +58,43 @@ def read_camera(address: str) -> Generator[Capture, None, None]:
         raise UnreadableError(error.strerror or "FFmpeg failed") from None
 
 
-def _ffmpeg_input(address: str) -> tuple[str, str | None, dict[str, str]]:
-    scheme, separator, rest = address.partition("://")
-    if separator:
-        # UDP loses packets under load, which smears the picture.
-        transport = {"rtsp_transport": "tcp"} if scheme.lower().startswith("rtsp") else {}
-        return scheme.lower() + separator + rest, None, _QUICK_START | transport
-    if sys.platform == "darwin":
-        return f"{address}:none", "avfoundation", {"framerate": "30"}
-    if sys.platform != "linux":
-        raise UsageError("Here a camera has no number. Give a GStreamer pipeline, or its URL.")
-    return f"/dev/video{address}" if address.isdecimal() else address, "v4l2", _QUICK_START
+def open_camera(
+    name: str, kind: str | None, options: dict[str, str], patience: float | None = None
+) -> InputContainer:
+    """Connect. A read fails after `patience` seconds, by default `READ_SECONDS`."""
+    timeout = OPEN_SECONDS, patience or READ_SECONDS
+    return av.open(
+        name, "r", kind, _QUICK_START | options, timeout=timeout, metadata_errors="ignore"
+    )
+
+
+def decode(
+    container: InputContainer, packets: Iterable[av.Packet[Any]], patience: float | None = None
+) -> Iterator[tuple[float, Capture]]:
+    """Yield each sound frame of the first video stream, with the stream's own time for it."""
+    if not container.streams.video:
+        raise UnreadableError("it sends no video")
+    stream = container.streams.video[0]
+    converter = Converter(stream)
+    # Each further thread that works on a frame of its own holds one back, so only large ones do.
+    if stream.width * stream.height > _ONE_THREAD_PIXELS:
+        stream.thread_type, stream.codec_context.thread_count = "AUTO", 3
+    else:
+        stream.thread_type = "SLICE"
+    # Sound or garbage can keep a connection alive that shows nothing.
+    deadline = time.monotonic() + max(FIRST_FRAME_SECONDS, patience or 0)
+    for packet in chain(packets, [None]):
+        if packet is not None:
+            if time.monotonic() > deadline:
+                raise UnreadableError("it sends no usable picture")
+            # A damaged USB frame is an empty packet, which a decoder takes for the end.
+            if packet.stream is not stream or not packet.size:
+                continue
+        try:
+            frames = stream.decode(packet)
+        except av.FFmpegError:
+            continue  # A packet was lost; the next key frame mends it.
+        for frame in (frame for frame in frames if not frame.is_corrupt):
+            picture = cache(partial(converter.upright, frame))
+            yield frame.time or 0.0, Capture(picture, is_key=bool(frame.key_frame))
+            deadline = time.monotonic() + (patience or READ_SECONDS)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timezone
+from typing import Literal
 
 from ...toolkit.common.arrays import Pixels
 from ...toolkit.common.errors import UnreadableError
 from ...toolkit.data.pictures import Picture
-from ..results import Box
+from ..results import Box, SourceChange
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,12 @@ class Frame:
 class Failure:
     source: str | None
     error: str
+
+
+def source_change(
+    source: str, state: Literal["lost", "back", "moved"], error: str | None = None
+) -> SourceChange:
+    return SourceChange(source=source, state=state, at=datetime.now(timezone.utc), error=error)
 
 
 def within(pixels: Pixels, roi: Box | None) -> Pixels:

@@ -2,47 +2,49 @@
 
 from __future__ import annotations
 
+import atexit
 import os
+import signal
+import time
+from functools import cache, partial
+from itertools import count
 import re
 import select
 import shlex
 import shutil
 import subprocess
 import threading
-import weakref
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from concurrent.futures import Future
 from concurrent.futures import TimeoutError as FutureTimeout
 from contextlib import ExitStack
 from typing import IO, cast
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
 
 import cv2
 import numpy as np
 
 from ...toolkit.common.arrays import Pixels
 from ...toolkit.common.errors import FewsightError, UnreadableError, UsageError
-from .addresses import redacted
+from .addresses import camera_settings, redacted
 from .cameras import OPEN_SECONDS, READ_SECONDS, Capture
+from .conversion import require_frame_size
 
+END_SECONDS = 3.0
 _CSI_DEFAULTS = {"width": "1280", "height": "720", "rate": "30", "flip": "0"}
 _SINK_CAPS = re.compile(
     r"fewsight\.GstPad:sink: caps = .*?width=\(int\)(\d+).*?height=\(int\)(\d+)"
 )
+_ERROR = re.compile(r"^(ERROR|Error generated\.|\(Argus\) Error)|erroneous pipeline")
 _RATE = re.compile(r"framerate=\(fraction\)([1-9]\d*)/([1-9]\d*)")
 
 
 def csi_pipeline(address: str) -> str:
     """From `csi://0?width=1280&height=720&rate=30&flip=0`, for a Jetson."""
     parts = urlsplit(address)
-    chosen = _CSI_DEFAULTS | dict(parse_qsl(parts.query, keep_blank_values=True))
-    numbers = [parts.netloc, *chosen.values()]
-    if (
-        chosen.keys() != _CSI_DEFAULTS.keys()
-        or not all(map(str.isdecimal, numbers))
-        or int(chosen["flip"]) > 7
-    ):
+    chosen = camera_settings(parts.query, _CSI_DEFAULTS)
+    if not chosen or not parts.netloc.isdecimal() or int(chosen["flip"]) > 7:
         raise UsageError(
             "A CSI camera is csi://0, or csi://0?width=1280&height=720&rate=30&flip=0 with whole "
             "numbers and a flip from 0 to 7."
@@ -60,32 +62,59 @@ def read_pipeline(pipeline: str) -> Generator[Capture, None, None]:
     with ExitStack() as stack:
         reading, writing = os.pipe()
         stack.callback(os.close, reading)
+        os.set_blocking(reading, False)
         try:
             process = stack.enter_context(_launch(pipeline, writing))
         finally:
             os.close(writing)
         messages = _Messages(cast(IO[str], process.stdout))
         stack.callback(messages.wait)
-        # The thread that reads may still be waiting when the program ends.
-        stack.callback(weakref.finalize(process, process.kill))
+        end = partial(_end, process, reading)
+        atexit.register(end)  # The thread that reads may still be waiting when the program ends.
+        stack.callback(atexit.unregister, end)
+        stack.callback(end)
+        silence = None
         try:
-            shape = messages.shape.result(OPEN_SECONDS)
-        except FutureTimeout:
-            raise UnreadableError("it sends no video") from None
-        count = 0
-        while (
-            shape
-            and (pixels := _read_frame(reading, shape, READ_SECONDS if count else OPEN_SECONDS))
-            is not None
-        ):
-            if messages.has_resized:
-                raise UnreadableError("its size changed")
-            yield Capture(pixels, count / messages.rate if is_recording else None)
-            count += 1
-        messages.wait()
-        if cause := redacted(" ".join(messages.errors), pipeline):
-            is_lasting = is_recording or "erroneous pipeline" in cause
-            raise (FewsightError if is_lasting else UnreadableError)(cause)
+            yield from _captures(reading, messages, is_recording)
+            messages.wait()
+        except UnreadableError as error:
+            silence = str(error)
+    # Only now are all messages there: Argus's stay in a buffer until the process ends.
+    cause = redacted(" ".join(messages.errors), pipeline)
+    if silence:
+        raise UnreadableError(f"{silence}: {cause}" if cause else silence)
+    if cause:
+        is_lasting = is_recording or "erroneous pipeline" in cause
+        raise (FewsightError if is_lasting else UnreadableError)(cause)
+
+
+def _captures(descriptor: int, messages: _Messages, is_recording: bool) -> Iterator[Capture]:
+    try:
+        shape = messages.shape.result(OPEN_SECONDS)
+    except FutureTimeout:
+        raise UnreadableError("it sends no video") from None
+    if shape is None:
+        return
+    require_frame_size(*shape[::-1])
+    for index in count():
+        if (frame := _read_frame(descriptor, shape, READ_SECONDS if index else OPEN_SECONDS)) is None:
+            return
+        if messages.has_resized:
+            raise UnreadableError("its size changed")
+        yield Capture(cache(partial(_rgb, frame)), index / messages.rate if is_recording else None)
+
+
+def _end(process: subprocess.Popen[str], descriptor: int) -> None:
+    """Let the pipeline release its camera: a killed one can wedge a Jetson's `nvargus-daemon`."""
+    process.send_signal(signal.SIGINT)
+    deadline = time.monotonic() + END_SECONDS
+    while process.poll() is None and time.monotonic() < deadline:
+        try:
+            is_writing = bool(os.read(descriptor, 1 << 20))  # It cannot end within a write.
+        except OSError:
+            is_writing = False
+        time.sleep(0 if is_writing else 0.005)
+    process.kill()
 
 
 def _launch(pipeline: str, descriptor: int) -> subprocess.Popen[str]:
@@ -116,7 +145,7 @@ class _Messages:
 
     def __init__(self, lines: IO[str]) -> None:
         self.shape: Future[tuple[int, int] | None] = Future()
-        self.errors: deque[str] = deque(maxlen=2)
+        self.errors: deque[str] = deque(maxlen=3)
         self.rate, self.has_resized = 25.0, False
         self._thread = threading.Thread(target=self._listen, args=[lines], daemon=True)
         self._thread.start()
@@ -126,7 +155,7 @@ class _Messages:
 
     def _listen(self, lines: IO[str]) -> None:
         for line in lines:
-            if line.startswith("ERROR") or "erroneous pipeline" in line:
+            if _ERROR.search(line):
                 self.errors.append(line.strip())
             elif (caps := _SINK_CAPS.search(line)) and self.shape.done():
                 self.has_resized |= (int(caps[2]), int(caps[1])) != self.shape.result()
@@ -145,7 +174,11 @@ def _read_frame(descriptor: int, shape: tuple[int, int], patience: float) -> Pix
     while rest:
         if not select.select([descriptor], [], [], patience)[0]:
             raise UnreadableError("it stopped answering")
-        if not (count := os.readv(descriptor, [rest])):
+        if not (size := os.readv(descriptor, [rest])):
             return None
-        rest = rest[count:]
+        rest = rest[size:]
+    return frame
+
+
+def _rgb(frame: Pixels) -> Pixels:
     return cast(Pixels, cv2.cvtColor(frame, cv2.COLOR_RGBA2RGB))

@@ -2,31 +2,35 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from itertools import count
 
-from ...toolkit.common.errors import UnreadableError
+from ...toolkit.common.errors import FewsightError, UnreadableError, user_message
 from ..results import SourceChange
 from .cameras import Capture
-from .frames import Frame
+from .frames import Frame, source_change
+from .picture_check import PictureCheck
 
 Connect = Callable[[], Generator[Capture, None, None]]
 
 FIRST_RETRY, LONGEST_RETRY = 0.25, 2.0  # seconds
+SILENT_SECONDS = 8.0  # after which a source is lost, even if the thread that reads it is stuck
 _POLL = 0.1
 _KEPT_CHANGES = 64
 
 
 def live_frames(
-    name: str, connect: Connect, stop: threading.Event
+    name: str, connect: Connect, stop: threading.Event, checks_picture: bool = False
 ) -> Generator[Frame | SourceChange, None, None]:
-    reader = _Reader(name, connect)
+    """With `checks_picture`, a source is also lost while its picture is black or frozen."""
+    reader = _Reader(name, connect, checks_picture)
     reader.start()
     try:
         while not stop.is_set():
@@ -41,89 +45,119 @@ def live_frames(
         reader.close()
 
 
+@dataclass(frozen=True)
+class _Waiting:
+    """A frame that is not converted yet, since a newer one may overtake it."""
+
+    capture: Capture
+    index: int
+    time: float
+    captured_at: datetime | None
+    dropped: int = 0
+
+
 class _Reader(threading.Thread):
-    def __init__(self, name: str, connect: Connect) -> None:
+    def __init__(self, name: str, connect: Connect, checks_picture: bool) -> None:
         super().__init__(daemon=True)
-        self.fault: Exception | None = None  # one that no reconnection can mend
-        self._source, self._connect = name, connect
-        self._items: deque[Frame | SourceChange] = deque(maxlen=_KEPT_CHANGES)
+        self.fault: BaseException | None = None  # one that no reconnection can mend
+        self._source, self._connect, self._checks_picture = name, connect, checks_picture
+        self._items: deque[_Waiting | SourceChange] = deque(maxlen=_KEPT_CHANGES)
         self._changed, self._closing = threading.Condition(), threading.Event()
         self._indices = count()
         self._first_time: float | None = None
+        self._heard = math.inf  # when the last live frame came
+        self._is_recording: bool | None = None  # Its first frame tells.
         self._is_lost, self._delay = False, FIRST_RETRY
 
     def take(self, patience: float) -> Frame | SourceChange | None:
         with self._changed:
             if not self._changed.wait_for(lambda: self._items, patience):
+                if time.monotonic() - self._heard > SILENT_SECONDS:
+                    self._report("it stopped answering")
                 return None
             self._changed.notify_all()
-            return self._items.popleft()
+            item = self._items.popleft()
+        if isinstance(item, SourceChange):
+            return item
+        try:
+            pixels = item.capture.pixels()
+        except Exception as error:
+            if self._is_recording:
+                raise
+            self._report(_cause(error))
+            return None
+        return Frame(self._source, pixels, item.index, item.time, item.captured_at, item.dropped)
 
     def close(self) -> None:
         self._closing.set()
         self.join(1.0)  # A dead camera holds it until its timeout, which nobody should wait for.
 
     def run(self) -> None:
-        while not self._closing.is_set():
-            try:
-                if self._read():
-                    return
-                cause = "the stream ended"
-            except UnreadableError as error:
-                cause = str(error)
-            except Exception as error:
-                self.fault = error
-                return
-            if not self._is_lost:
+        try:
+            while not self._closing.is_set() and (cause := self._read()):
                 self._report(cause)
-            self._closing.wait(self._delay)
-            self._delay = min(2 * self._delay, LONGEST_RETRY)
+                self._closing.wait(self._delay)
+                self._delay = min(2 * self._delay, LONGEST_RETRY)
+        except BaseException as error:
+            self.fault = error
 
-    def _read(self) -> bool:
-        """Whether there is nothing more to read, ever."""
-        is_recording = False
+    def _read(self) -> str | None:
+        """Read one connection. Returns why it was lost, or None if there is no more to read."""
+        check = PictureCheck()
         try:
             with closing(self._connect()) as captures:
                 for capture in captures:
                     if self._closing.is_set():
-                        return True
-                    is_recording = capture.recorded_time is not None
-                    if self._is_lost:
-                        self._report(None)
-                    self._deliver(capture)
-        except UnreadableError as error:
-            if not is_recording:
+                        return None
+                    self._accept(capture, check)
+        except Exception as error:
+            is_lasting = isinstance(error, FewsightError) and not isinstance(error, UnreadableError)
+            # Starting a recording again would report its things twice.
+            if is_lasting or self._is_recording:
                 raise
-            self.fault = error  # Starting it again would report its things twice.
-        return is_recording
+            return _cause(error)
+        return None if self._is_recording else "the stream ended"
+
+    def _accept(self, capture: Capture, check: PictureCheck) -> None:
+        if self._is_recording is None:
+            self._is_recording = capture.recorded_time is not None
+        fault = None
+        if not self._is_recording:
+            if capture.recorded_time is not None:
+                raise UnreadableError("it sends a recording instead of its live picture")
+            self._heard = time.monotonic()
+            fault = check.fault(capture, self._heard) if self._checks_picture else None
+        if self._is_lost:
+            capture.pixels()  # It is not back until a frame converts.
+        self._report(fault)
+        if not fault:
+            self._deliver(capture)
 
     def _deliver(self, capture: Capture) -> None:
         is_live = capture.recorded_time is None
-        now = time.monotonic() if capture.recorded_time is None else capture.recorded_time
+        now = self._heard if capture.recorded_time is None else capture.recorded_time
         self._first_time = now if self._first_time is None else self._first_time
         self._delay = FIRST_RETRY
-        seconds = round(now - self._first_time, 6)
-        frame = Frame(
-            self._source, capture.pixels, next(self._indices), seconds, _now() if is_live else None
-        )
+        seconds, captured_at = round(now - self._first_time, 6), datetime.now(timezone.utc)
+        frame = _Waiting(capture, next(self._indices), seconds, captured_at if is_live else None)
         with self._changed:
             while not is_live and self._items and not self._closing.is_set():
                 self._changed.wait(_POLL)
-            if stale := next((item for item in self._items if isinstance(item, Frame)), None):
+            if stale := next((item for item in self._items if isinstance(item, _Waiting)), None):
                 self._items = deque((i for i in self._items if i is not stale), _KEPT_CHANGES)
                 frame = replace(frame, dropped=stale.dropped + 1)
             self._items.append(frame)
             self._changed.notify_all()
 
     def _report(self, error: str | None) -> None:
-        self._is_lost = error is not None
-        change = SourceChange(
-            source=self._source, state="lost" if error else "back", at=_now(), error=error
-        )
+        """Say that the source is lost, or with None that it is back, unless that is known."""
         with self._changed:
-            self._items.append(change)
-            self._changed.notify_all()
+            if self._is_lost != (error is not None):
+                self._is_lost = error is not None
+                self._items.append(source_change(self._source, "lost" if error else "back", error))
+                self._changed.notify_all()
 
 
-def _now() -> datetime:
-    return datetime.now(timezone.utc)
+def _cause(error: Exception) -> str:
+    # The text of an unforeseen error may hold the address, with its password.
+    return user_message(error) or f"reading it failed with {type(error).__name__}"

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import glob
+import os
+from collections import Counter
 import threading
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
@@ -13,6 +15,7 @@ from typing import TypeAlias
 from PIL import Image
 
 from ...toolkit.common.errors import UnreadableError, UsageError
+from ...toolkit.common.progress import log
 from ...toolkit.data.folders import find_files
 from ...toolkit.data.pictures import PICTURE_SUFFIXES, Picture, path_of
 from ..results import SourceChange
@@ -22,10 +25,13 @@ from .frames import Failure, Frame
 Frames: TypeAlias = Generator[Frame | SourceChange | Failure, None, None]
 
 VIDEO_SUFFIXES = frozenset(
-    {".3gp", ".avi", ".flv", ".h264", ".m4v", ".mjpeg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"}
-    | {".mts", ".ogv", ".ts", ".webm", ".wmv"}
+    {".264", ".265", ".3g2", ".3gp", ".asf", ".avi", ".dav", ".flv", ".h264", ".h265", ".hevc"}
+    | {".m2t", ".m2ts", ".m2v", ".m4v", ".mjpeg", ".mjpg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"}
+    | {".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv", ".y4m"}
 )
 _MEDIA_SUFFIXES = PICTURE_SUFFIXES | VIDEO_SUFFIXES
+# What lies beside pictures, and nobody expects to be read.
+_NOTE_SUFFIXES = frozenset({".csv", ".db", ".ini", ".json", ".md", ".txt", ".xml", ".xmp", ".yaml"})
 
 
 @dataclass(frozen=True)
@@ -59,14 +65,18 @@ class Live:
         return redacted(self.address)
 
     def frames(self, stop: threading.Event) -> Frames:
-        from .cameras import read_camera
         from .gstreamer import csi_pipeline, read_pipeline
         from .live import live_frames
+        from .network import read_address
+        from .usb import read_usb
 
         address = csi_pipeline(self.address) if self.kind == "csi" else self.address
-        read = read_pipeline if self.kind in ("csi", "pipeline") else read_camera
+        read = {"camera": read_usb, "network": read_address}.get(self.kind, read_pipeline)
+        # A drawn picture has no sensor noise, so it looks frozen whenever nothing moves.
+        is_drawn = self.kind == "pipeline" and "videotestsrc" in address
+        is_checked = not is_drawn and os.environ.get("FEWSIGHT_PICTURE_CHECK") != "0"
         try:
-            yield from live_frames(self.name, partial(read, address), stop)
+            yield from live_frames(self.name, partial(read, address), stop, is_checked)
         except UnreadableError as error:
             yield Failure(self.name, str(error))
 
@@ -128,6 +138,7 @@ def _files(name: str) -> list[Path]:
     if "://" in name:
         raise UnreadableError("an address starts with rtsp, rtsps, http, https or csi")
     if name and path.is_dir():
+        _name_skipped(name, _below(path))
         if files := list(find_files(path, _MEDIA_SUFFIXES)):
             return files
         raise UnreadableError("the folder holds no pictures or clips")
@@ -135,12 +146,31 @@ def _files(name: str) -> list[Path]:
         return [path]
     # Path.glob takes no absolute pattern.
     matches = sorted(map(Path, glob.glob(name, recursive=True)))  # noqa: PTH207
+    _name_skipped(name, {file for match in matches for file in (match, *_below(match))})
     found = (find_files(match, _MEDIA_SUFFIXES) if match.is_dir() else [match] for match in matches)
     files = [file for group in found for file in group if file.suffix.lower() in _MEDIA_SUFFIXES]
     if files:
         return list(dict.fromkeys(files))
     is_pattern = any(character in name for character in "*?[")
     raise UnreadableError("no picture or clip matches" if is_pattern else "no such file or folder")
+
+
+def _below(folder: Path) -> Iterator[Path]:
+    """Everything in the folder that is not hidden."""
+    paths = folder.rglob("*") if folder.is_dir() else ()
+    return (p for p in paths if not any(n.startswith(".") for n in p.relative_to(folder).parts))
+
+
+def _name_skipped(name: str, paths: Iterable[Path]) -> None:
+    expected = _MEDIA_SUFFIXES | _NOTE_SUFFIXES
+    others = (path for path in paths if path.suffix.lower() not in expected and path.is_file())
+    if kinds := Counter(path.suffix.lower() or "no suffix" for path in others):
+        log.warning(
+            "%s: %d file(s) are skipped for their suffix (%s). Name a file itself to have it tried.",
+            name,
+            kinds.total(),
+            ", ".join(sorted(kind for kind, _ in kinds.most_common(5))),
+        )
 
 
 def _is_still(path: Path) -> bool:

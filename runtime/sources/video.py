@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import av
 import numpy as np
 from av.container import InputContainer, OutputContainer
-from av.video.reformatter import VideoReformatter
 
 from ...toolkit.common.arrays import Pixels
 from ...toolkit.common.errors import UnreadableError
+from .conversion import Converter
 
 _TICK = Fraction(1, 1000)
 _SLACK_SECONDS = 0.5  # A whole file's last frame may last longer than it says.
@@ -29,7 +29,7 @@ def read_video(path: Path) -> Iterator[tuple[float, Pixels]]:
                 raise UnreadableError("it holds no video")
             stream = container.streams.video[0]
             stream.codec_context.thread_count = 1  # The engine has better use for the cores.
-            converter, start, extent = Converter(), None, _Extent(container, stream)
+            converter, start, extent = Converter(stream), None, _Extent(container, stream)
             for packet in container.demux():
                 extent.add(packet)
                 for frame in stream.decode(packet) if packet.stream is stream else ():
@@ -74,17 +74,6 @@ class _Extent:
         if kind == "gif":
             return not Path(self._container.name).read_bytes().rstrip(b"\0\r\n").endswith(b";")
         return self._is_torn
-
-
-class Converter:
-    """Keeps FFmpeg's scaler between frames; making one takes longer than using it."""
-
-    def __init__(self) -> None:
-        self._reformatter = VideoReformatter()
-
-    def upright(self, frame: av.VideoFrame) -> Pixels:
-        pixels = self._reformatter.reformat(frame, format="rgb24").to_ndarray()
-        return cast(Pixels, np.rot90(pixels, round(frame.rotation / 90) % 4))
 
 
 class VideoWriter:

@@ -22,7 +22,7 @@ from ..events.steps import Classifier, CurrentModel, Step, Watcher, step_of
 from ..inference.batching import answer_files
 from ..inference.hot_reload import polling
 from ..results import Box
-from ..sources.frames import Failure, Frame, within
+from ..sources.frames import Failure, Frame, source_change, within
 from ..sources.resolving import Clip, Live, Source, parts_of, require_reachable_order
 from .options import WatchOptions
 
@@ -111,18 +111,26 @@ def follow(
         with closing(read_ahead(frames, _AHEAD) if isinstance(part, Clip) else frames) as items:
             for item in items:
                 if not isinstance(item, Frame):
-                    yield from (watcher.finish(), step_of(item))
+                    # While its picture does not fit, the camera has been reported as lost already.
+                    if isinstance(item, Failure) or not is_misfit:
+                        yield from (watcher.finish(), step_of(item))
                     continue
                 try:
-                    yield watcher.see(item)
-                    has_fitted, is_misfit = True, False
+                    step = watcher.see(item)
                 except UnreadableError as error:
                     # A camera that is back at a size too small for the region may mend itself.
                     if not has_fitted:
                         raise
                     if not is_misfit:
-                        yield step_of(Failure(part.name, str(error)))
+                        yield from (watcher.finish(), step_of(Failure(part.name, str(error))))
+                        if item.captured_at:
+                            yield step_of(source_change(part.name, "lost", str(error)))
                     is_misfit = True
+                    continue
+                if is_misfit and item.captured_at:
+                    yield step_of(source_change(part.name, "back"))
+                has_fitted, is_misfit = True, False
+                yield step
         yield watcher.finish()
     except UnreadableError as error:
         yield step_of(Failure(part.name, str(error)))

@@ -6,29 +6,38 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import av
+import numpy as np
 from PIL import Image
+
+MULTIPART = {"Content-Type": "multipart/x-mixed-replace; boundary=frame"}
+
+
+def with_noise(pixels, levels=1):
+    """As a sensor gives it. Without noise, a camera that shows a still scene counts as frozen."""
+    noise = np.random.default_rng().integers(-levels, levels + 1, (*pixels.shape[:2], 1), np.int16)
+    return (pixels + noise).clip(0, 255).astype(np.uint8)
+
+
+def jpeg(pixels):
+    Image.fromarray(pixels).save(packed := io.BytesIO(), "JPEG", quality=95)
+    return packed.getvalue()
 
 
 @contextmanager
-def mjpeg_camera(port, picture, rate=20):
-    """`picture()` gives each frame, or bytes to send as one, or None for a camera that has hung."""
+def http_camera(port, answer):
+    """`answer(path, done)` gives the headers and the chunks of each response."""
     done = threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            self.send_response(200)
-            self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
-            self.end_headers()
+            headers, chunks = answer(self.path, done)
             with suppress(OSError):
-                while not done.wait(1 / rate):
-                    if (pixels := picture()) is not None:
-                        packed = io.BytesIO()
-                        if isinstance(pixels, bytes):
-                            packed.write(pixels)
-                        else:
-                            Image.fromarray(pixels).save(packed, "JPEG", quality=95)
-                        head = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n"
-                        self.wfile.write(head % packed.tell() + packed.getvalue() + b"\r\n")
+                self.send_response(200)
+                for header in headers.items():
+                    self.send_header(*header)
+                self.end_headers()
+                for chunk in chunks:
+                    self.wfile.write(chunk)
 
         def log_message(self, *_):
             pass
@@ -42,8 +51,21 @@ def mjpeg_camera(port, picture, rate=20):
             server.shutdown()
 
 
+def mjpeg_parts(picture, done, rate=20):
+    while not done.wait(1 / rate):
+        if (shown := picture()) is not None:
+            packed = shown if isinstance(shown, bytes) else jpeg(with_noise(shown))
+            head = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n"
+            yield head % len(packed) + packed + b"\r\n"
+
+
+def mjpeg_camera(port, picture, rate=20):
+    """`picture()` gives each frame, or bytes to send as one, or None for a camera that has hung."""
+    return http_camera(port, lambda _, done: (MULTIPART, mjpeg_parts(picture, done, rate)))
+
+
 @contextmanager
-def publishing(port, pixels, rate=20):
+def publishing(port, pixels, rate=20, transport="tcp"):
     """Sends H.264 to an RTSP server, and again whenever the server is back."""
     done = threading.Event()
 
@@ -52,12 +74,13 @@ def publishing(port, pixels, rate=20):
         while not done.wait(0.1):
             with (
                 suppress(av.FFmpegError),
-                av.open(address, "w", "rtsp", {"rtsp_transport": "tcp"}) as output,
+                av.open(address, "w", "rtsp", {"rtsp_transport": transport}) as output,
             ):
                 stream = output.add_stream("h264", rate, options={"tune": "zerolatency", "g": "10"})
                 stream.height, stream.width = pixels.shape[:2]
                 while not done.wait(1 / rate):
-                    output.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
+                    frame = av.VideoFrame.from_ndarray(with_noise(pixels, 6), format="rgb24")
+                    output.mux(stream.encode(frame))
 
     (thread := threading.Thread(target=publish, daemon=True)).start()
     try:

@@ -4,6 +4,7 @@ import shutil
 import socket
 import subprocess
 
+from support.command import free_port
 from support.needs import lacking
 from support.waiting import wait_until
 
@@ -40,11 +41,14 @@ def mosquitto(folder, port, *settings):
     return Server([program("mosquitto"), "-c", "mosquitto.conf"], port, folder)
 
 
-def mediamtx(folder, port, password):
+def mediamtx(folder, port, password, transport="tcp"):
     """Anyone may publish; reading takes the user `viewer` and `password`."""
     others = "".join(f"{name}: false\n" for name in ("rtmp", "hls", "webrtc", "srt"))
+    if transport == "udp":
+        rtp = free_port() & ~1  # RTP takes an even port, and RTCP the next.
+        others += f"rtpAddress: 127.0.0.1:{rtp}\nrtcpAddress: 127.0.0.1:{rtp + 1}\n"
     (folder / "mediamtx.yml").write_text(
-        f"rtspAddress: 127.0.0.1:{port}\nrtspTransports: [tcp]\n{others}"
+        f"rtspAddress: 127.0.0.1:{port}\nrtspTransports: [{transport}]\n{others}"
         "authInternalUsers:\n- {user: any, permissions: [{action: publish}]}\n"
         f"- {{user: viewer, pass: '{password}', permissions: [{{action: read}}]}}\n"
         "paths: {camera: {}}\n"

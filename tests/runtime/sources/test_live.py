@@ -2,6 +2,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import threading
 from contextlib import closing
 from functools import partial
@@ -13,7 +14,7 @@ import pytest
 
 from fewsight.runtime import FewsightError, Recognizer
 from fewsight.runtime.inference.loaded_model import LoadedModel
-from fewsight.runtime.sources import cameras
+from fewsight.runtime.sources import cameras, gstreamer, live
 from fewsight.runtime.sources.addresses import live_kind, redacted
 from fewsight.runtime.sources.gstreamer import csi_pipeline
 from fewsight.runtime.sources.live import live_frames
@@ -137,6 +138,120 @@ def test_a_slow_reader_gets_the_newest_frame_and_the_count_of_those_dropped():
     assert (newest.index, newest.dropped) == (100, 99)
 
 
+def test_only_frames_that_are_taken_are_converted():
+    converted, sent = [], threading.Event()
+
+    def connect():
+        yield cameras.Capture(RED)
+        taken.wait()
+        yield from (cameras.Capture(lambda n=n: converted.append(n) or RED) for n in range(50))
+        sent.set()
+        finish.wait()
+
+    taken, finish = threading.Event(), threading.Event()
+    with closing(live_frames("camera", connect, threading.Event())) as frames:
+        next(frames)
+        taken.set()
+        sent.wait()
+        next(frames)
+        finish.set()
+
+    assert converted == [49]
+
+
+def test_an_unforeseen_error_is_a_loss_and_the_camera_is_tried_again():
+    errors = [MemoryError(), KeyError("rtsp://me:sesame@cam")]
+
+    def connect():
+        if errors:
+            raise errors.pop()
+        yield cameras.Capture(RED, recorded_time=0)
+
+    lost, back, frame = live_frames("camera", connect, threading.Event())
+
+    assert (lost.error, back.state, frame.index) == ("reading it failed with KeyError", "back", 0)
+
+
+def test_an_error_that_ends_the_reading_thread_ends_the_run():
+    with pytest.raises(SystemExit):
+        next(live_frames("camera", partial(sys.exit, 1), threading.Event()))
+
+
+def test_a_reading_thread_that_is_stuck_is_a_loss(monkeypatch):
+    monkeypatch.setattr(live, "SILENT_SECONDS", 0.05)
+    released = threading.Event()
+
+    def connect():
+        yield cameras.Capture(RED)
+        released.wait()
+        yield cameras.Capture(RED)
+
+    with closing(live_frames("camera", connect, threading.Event())) as frames:
+        _, lost = islice(frames, 2)
+        released.set()
+
+        assert (lost.error, next(frames).state) == ("it stopped answering", "back")
+
+
+def test_a_picture_that_no_longer_fits_the_region_is_a_loss_until_it_does(model):
+    shown = [RED]
+    with (
+        mjpeg_camera(free_port(), lambda: shown[0]) as address,
+        closing(Recognizer.load(model).stream(address, roi=(0, 0, 60, 40))) as reports,
+    ):
+        next(reports)
+        shown[0] = RED[:24, :32]
+        lost = next(report for report in reports if report.type == "source")
+        shown[0] = RED
+
+        assert (lost.state, next(reports).state, next(reports).type) == ("lost", "back", "result")
+        assert "outside the picture of 32 x 24" in lost.error
+
+
+@pytest.fixture
+def launcher(tmp_path, monkeypatch):
+    """Puts a shell script in the place of gst-launch, after the line with a frame's size."""
+
+    def launcher(script):
+        caps = "fewsight.GstPad:sink: caps = width=(int)8, height=(int)8"
+        (path := tmp_path / "gst-launch-1.0").write_text(
+            f'#!/bin/bash\nfd="${{@: -2:1}}"; fd="${{fd#fd=}}"; echo "{caps}"\n{script}\n'
+        )
+        path.chmod(0o755)
+        monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+
+    program("bash")
+    return launcher
+
+
+def test_a_pipeline_is_interrupted_and_drained_so_that_it_ends_by_itself(launcher, tmp_path):
+    write = "head -c 200000 /dev/zero >&$fd"  # more than a pipe holds
+    launcher(f"trap '{write}; touch {tmp_path}/released; exit' INT; while :; do {write}; done")
+
+    with closing(gstreamer.read_pipeline("camerasrc")) as captures:
+        next(captures)
+
+    assert (tmp_path / "released").exists()
+
+
+def test_a_pipeline_that_does_not_end_is_killed(launcher, tmp_path, monkeypatch):
+    monkeypatch.setattr(gstreamer, "END_SECONDS", 0.05)
+    launcher(f"trap '' INT; echo $$ >{tmp_path}/id; head -c 256 /dev/zero >&$fd; exec sleep 900")
+
+    with closing(gstreamer.read_pipeline("camerasrc")) as captures:
+        next(captures)
+
+    with pytest.raises(ProcessLookupError):
+        os.kill(int((tmp_path / "id").read_text()), 0)
+
+
+def test_the_messages_of_a_jetsons_camera_daemon_are_shown(launcher):
+    launcher("echo 'Error generated. gstnvarguscamerasrc.cpp, execute:751 No cameras available'")
+
+    with pytest.raises(FewsightError, match="No cameras available"):
+        next(gstreamer.read_pipeline("nvarguscamerasrc"))
+
+
 def test_a_reader_that_has_seen_enough_ends_the_run_quietly(model):
     with mjpeg_camera(free_port(), lambda: RED) as address:
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -173,6 +288,9 @@ def test_secrets_are_hidden(address, shown):
         *[
             ("0", "camera"),
             ("/dev/video2", "camera"),
+            ("0?width=640", "camera"),
+            ("/dev/video2?rate=15", "camera"),
+            ("0?.jpg", None),
             ("RTSP://cam", "network"),
             ("csi://1", "csi"),
         ],

@@ -74,3 +74,21 @@ def test_nothing_found_is_a_failure(tmp_path, name, cause):
     (failure,) = frames_of([tmp_path / name])
 
     assert cause in failure.error
+
+
+def test_a_recorders_files_are_found_in_a_folder(data):
+    frames = list(frames_of([data / "field" / "recorder"]))
+
+    assert {(Path(frame.source).name, frame.picture.shape) for frame in frames} == {
+        (name, (270, 480, 3)) for name in ("c.264", "d.h265", "e.m2ts")
+    }
+
+
+@pytest.mark.parametrize("pattern", ["", "*"])
+def test_files_of_an_unknown_kind_are_named(tmp_path, caplog, pattern):
+    (tmp_path / "day").mkdir()
+    for name in ("a.jpg", "labels.txt", ".DS_Store", "b.CR2", "day/c.cr2", "day/d.r3d"):
+        (tmp_path / name).touch()
+
+    assert len(list(frames_of([tmp_path / pattern]))) == 1
+    assert "3 file(s) are skipped for their suffix (.cr2, .r3d)" in caplog.text

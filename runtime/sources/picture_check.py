@@ -1,0 +1,69 @@
+"""Telling that a camera which still sends frames shows nothing: its picture is black or frozen."""
+
+from __future__ import annotations
+
+import math
+
+import cv2
+import numpy as np
+
+from ...toolkit.common.arrays import Pixels
+from .cameras import Capture
+
+BLACK_SECONDS, FROZEN_SECONDS = 3.0, 5.0
+_LOOK_SECONDS = 0.25  # Most frames are never converted, so few are looked at while all is well.
+_DARK = 20  # grey levels; video's black is 16 if its range is tagged wrongly
+_CAPTION = 0.02  # of the picture: a clock that the camera writes into it
+_THING = 0.002  # of the picture
+_CODING_ERROR = 24  # grey levels between two codings of one picture
+
+
+class PictureCheck:
+    """Judges the frames of one connection.
+
+    A sensor's noise makes every picture differ from the last. H.264 and its like hide that between
+    key frames, so only key frames that are equal to the last bit show a frozen camera.
+    """
+
+    def __init__(self) -> None:
+        self._fault: str | None = None
+        self._looked = {True: -math.inf, False: -math.inf}  # at a key frame, and at another
+        self._dark: tuple[float, float] | None = None  # since when, and the share that was lit
+        self._key: tuple[float, Pixels] | None = None  # since when, and the picture
+        self._is_repeated = False
+
+    def fault(self, capture: Capture, time: float) -> str | None:
+        """What is wrong with the picture, if that has lasted long enough to be sure."""
+        if self._fault or time - self._looked[capture.is_key] >= _LOOK_SECONDS:
+            self._looked[capture.is_key], pixels = time, capture.pixels()
+            is_black = self._seconds_black(pixels, time) >= BLACK_SECONDS
+            is_frozen = self._seconds_frozen(pixels, capture.is_key, time) >= FROZEN_SECONDS
+            state = "black" if is_black else "frozen" if is_frozen else None
+            self._fault = state and f"its picture is {state}"
+        return self._fault
+
+    def _seconds_black(self, pixels: Pixels, time: float) -> float:
+        sample = _sample(pixels)
+        lit = 1 - np.count_nonzero(cv2.inRange(sample, (0, 0, 0), (_DARK,) * 3)) / (sample.size / 3)
+        if lit > _CAPTION:
+            self._dark = None
+        elif self._dark is None or abs(lit - self._dark[1]) > _THING:  # Something came or went.
+            self._dark = time, lit
+        return time - self._dark[0] if self._dark else 0.0
+
+    def _seconds_frozen(self, pixels: Pixels, is_key: bool, time: float) -> float:
+        if self._key is None or self._key[1].shape != pixels.shape:
+            is_same = False
+        elif is_key:
+            is_same = self._is_repeated = np.array_equal(pixels, self._key[1])
+        else:
+            differences = cv2.absdiff(_sample(pixels), _sample(self._key[1]))
+            is_same = bool((differences > _CODING_ERROR).mean() < _THING / 2)
+        if not is_same:
+            self._key, self._is_repeated = (time, pixels) if is_key else None, False
+        return time - self._key[0] if self._key and self._is_repeated else 0.0
+
+
+def _sample(pixels: Pixels) -> Pixels:
+    step = max(1, max(pixels.shape) // 160)
+    return np.ascontiguousarray(pixels[::step, ::step])
