@@ -25,6 +25,8 @@ def camera_motion(background: Pixels, small: Pixels) -> Motion | None:
     if min(small.shape[:2]) < 16:
         return None
     old, new = (cv2.cvtColor(p, cv2.COLOR_RGB2GRAY).astype(np.float32) for p in (background, small))
+    if not is_widespread(np.abs(old - new) > _MISMATCH):
+        return None
     window = cv2.createHanningWindow(old.shape[::-1], cv2.CV_32F)
     # Without its mean, a plain picture does not correlate best with no shift at all.
     (x, y), _ = cv2.phaseCorrelate(old - old.mean(), new - new.mean(), window)

@@ -26,6 +26,7 @@ _TINT = 0.12  # the most by which a shadow's three channels are dimmed different
 _MEMORY_SECONDS = 0.5
 _LEAST_FREE = 0.2  # of the picture, to tell the exposure from
 _BLACK = 12
+_UNLIKE = 0.7  # of the background's edges
 _FAINTEST_BAND, _STRONGEST_BAND = 0.03, 0.25  # changes of a row's light
 _GHOST_RATIO = 1.6
 _FAINTEST_OUTLINE = 4  # grey levels
@@ -130,7 +131,7 @@ class Background:
         before = _edges(cast(Pixels, cv2.convertScaleAbs(self._exposed)))
         had = before > CONTRAST
         gone = had & (_edges(small) < before // 2)
-        is_most = gone.sum() > max(had.sum() / 2, max(had.shape))
+        is_most = gone.sum() > max(_UNLIKE * had.sum(), max(had.shape))
         return bool(is_most) and is_widespread(gone)
 
     def is_blacked_out(self, small: Pixels) -> bool:

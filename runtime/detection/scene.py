@@ -19,7 +19,8 @@ from .tracker import Track, Tracker
 LEARNING_SECONDS = 1.0  # of a source that cannot be read ahead
 _IDLE_SECONDS = 0.5
 _GHOST_SECONDS = 0.25
-_ALIGN_SECONDS = 0.3  # between two searches for a move of the camera, while nothing new appears
+_SEARCH_DELAYS = (0.0, 0.25, 0.75, 2.0)  # seconds after something new has appeared
+_KNOCK_SECONDS = 0.3  # Tracks that begin so near a move may be of its making.
 _SETTLED_SECONDS = 2.0  # Moves that follow each other more closely are one.
 _UPSET_SHARE, _UPSET_SECONDS = 0.6, 3.0
 _NO_PIXELS = np.zeros((0, 0, 3), np.uint8)
@@ -40,7 +41,7 @@ class Scene:
         self.has_moved = False  # the camera, in this frame
         self.changes: list[SourceChange] = []  # to report with this frame
         self._last_move, self._familiar = -np.inf, 0.0
-        self._aligned = -np.inf, 0  # when a move was last looked for, and the area that differed
+        self._searches: list[float] = []  # when to look for a move of the camera
 
     @property
     def tracks(self) -> list[Track]:
@@ -64,10 +65,10 @@ class Scene:
         if self._background.is_blacked_out(small):
             self._calm = self._familiar = self.time
             return []
-        self.detections = self._background.find(small)
-        self._follow_camera(self._background)
+        earlier, self.detections = self.detections, self._background.find(small)
+        self._follow_camera(self._background, earlier)
         # A thing that may fill the picture cannot be told from a change of the whole scene.
-        is_covered = not self._is_filled and self._area() >= _UPSET_SHARE * small.size / 3
+        is_covered = not self._is_filled and _area(self.detections) >= _UPSET_SHARE * small.size / 3
         if not is_covered:
             self._calm = self.time
         if self._is_filled or not (self.detections and self._background.is_unlike(small)):
@@ -80,7 +81,7 @@ class Scene:
         self.is_blind = False
         ended = self._tracker.step(self.detections, self.time)
         for track in list(self.tracks):
-            if track.is_alone and self.time - max(track.solid, track.moved) > _GHOST_SECONDS:
+            if track.is_alone and self._is_no_thing(track):
                 self._background.absorb(small, track.box)
                 self.tracks.remove(track)
         self._background.learn(small, [t.box for t in self.tracks], max(0, self.time - before))
@@ -108,22 +109,29 @@ class Scene:
         left, top = self._roi[:2] if self._roi else (0, 0)
         return x + left, y + top, width, height
 
-    def _area(self) -> int:
-        return sum(blob.area for blob in self.detections)
+    def _is_no_thing(self, track: Track) -> bool:
+        """Whether it is the place that a thing has left, or a place that a move has spoilt."""
+        is_from_move = 0 <= track.born - self._last_move <= _KNOCK_SECONDS
+        # On a fixture, it may be the thing itself that knocked the camera.
+        is_leftover = is_from_move and track.moved == track.born and not self._is_filled
+        return (
+            self.time - max(track.moved, -np.inf if is_leftover else track.solid) > _GHOST_SECONDS
+        )
 
-    def _follow_camera(self, background: Background) -> None:
+    def _follow_camera(self, background: Background, before: Sequence[Detection]) -> None:
         """If a move of the camera explains what differs, move the background and the tracks."""
-        (searched, earlier), area = self._aligned, self._area()
-        if not area or (self.time - searched < _ALIGN_SECONDS and area < 1.5 * earlier):
+        if len(self.detections) > len(before) or _area(self.detections) > 1.5 * _area(before):
+            # A knock blurs its first frames, so they are not the only ones to be searched.
+            self._searches = [self.time + delay for delay in _SEARCH_DELAYS]
+        if not (self.detections and self._searches and self._searches[0] <= self.time):
             return
-        self._aligned = self.time, area
+        self._searches = [due for due in self._searches if due > self.time]
         if (motion := background.follow_camera(self.small)) is None:
             return
-        self._aligned = -np.inf, 0  # It may still be swinging.
+        self._searches = [self.time + delay for delay in _SEARCH_DELAYS]  # It may still swing.
         self._note_move()
         self.detections = background.find(self.small)
-        # Young tracks may be no more than edges that the move displaced.
-        self._tracker.tracks = [t for t in self.tracks if self.time - t.born > _ALIGN_SECONDS]
+        self._tracker.tracks = [t for t in self.tracks if self.time - t.born > _KNOCK_SECONDS]
         for track in self.tracks:
             x, y = np.round(motion @ [*centre(track.box), 1] - centre(track.box)).astype(int)
             track.box = (track.box[0] + int(x), track.box[1] + int(y), *track.box[2:])
@@ -153,3 +161,7 @@ class Scene:
             self._background = Background([small for _, small in self._first])
             self._first, self._calm, self._familiar = [], self.time, self.time
         return ended
+
+
+def _area(detections: Sequence[Detection]) -> int:
+    return sum(detection.area for detection in detections)

@@ -63,8 +63,13 @@ def open_camera(
 ) -> InputContainer:
     """Connect. A read fails after `patience` seconds, by default `READ_SECONDS`."""
     timeout = OPEN_SECONDS, patience or READ_SECONDS
+    # As plain `options`, a size that was asked for would override the one that the camera chose.
     return av.open(
-        name, "r", kind, _QUICK_START | options, timeout=timeout, metadata_errors="ignore"
+        name,
+        format=kind,
+        container_options=_QUICK_START | options,
+        timeout=timeout,
+        metadata_errors="ignore",
     )
 
 

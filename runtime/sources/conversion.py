@@ -19,6 +19,8 @@ _BT601, _OTHER_MATRICES = 5, (1, 4, 7, 9)
 _PQ, _HLG, _BT2020 = 16, 18, 9
 _FULL_RANGE = 2
 _WHITE_NITS = 203  # of paper in an HDR picture, by ITU-R BT.2408
+_HLG_NITS = 1000  # of the reference display
+_BT2020_LUMINANCE = np.array([[0.2627, 0.6780, 0.0593]])
 _KNEE = 0.75  # of white; brighter light is compressed rather than clipped
 _BT2020_TO_BT709 = np.array(
     [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]]
@@ -71,19 +73,23 @@ class Converter:
 def _tone_mapped(pixels: Pixels, transfer: int, primaries: int) -> Pixels:
     """An HDR picture as an ordinary one. Taken as it is, it would be dull and pale."""
     signal = np.linspace(0, 1, 256, dtype=np.float32)
-    nits = _pq_nits(signal) if transfer == _PQ else _hlg_nits(signal)
+    nits = _pq_nits(signal) if transfer == _PQ else _HLG_NITS * _hlg_scene_light(signal)
     light = cv2.LUT(pixels, (nits / _WHITE_NITS).astype(np.float32))
+    if transfer == _HLG:  # A display applies a gamma of 1.2 to the luminance.
+        luminance = cv2.transform(light, _BT2020_LUMINANCE * _WHITE_NITS / _HLG_NITS)
+        light = light * cv2.pow(luminance, 0.2)[..., None]
     if primaries == _BT2020:
         light = cv2.transform(light, _BT2020_TO_BT709)
     excess = np.maximum(light - _KNEE, 0)
     light = np.clip(light, 0, _KNEE) + (1 - _KNEE) * np.tanh(excess / (1 - _KNEE))
-    return cast(Pixels, cv2.convertScaleAbs(cv2.pow(light, 1 / 2.4), alpha=255))
+    srgb = np.where(light < 0.0031308, 12.92 * light, 1.055 * cv2.pow(light, 1 / 2.4) - 0.055)
+    return cast(Pixels, cv2.convertScaleAbs(srgb, alpha=255))
 
 
-def _hlg_nits(signal: Floats) -> Floats:
-    """ITU-R BT.2100's HLG curve on a display of 1,000 nits, with the gamma on each channel."""
+def _hlg_scene_light(signal: Floats) -> Floats:
+    """ITU-R BT.2100's HLG curve, from 0 to 1."""
     bright = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
-    return cast(Floats, 1000 * np.where(signal <= 0.5, signal**2 / 3, bright) ** 1.2)
+    return cast(Floats, np.where(signal <= 0.5, signal**2 / 3, bright))
 
 
 def _pq_nits(signal: Floats) -> Floats:

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import atexit
 import os
-import signal
-import time
-from functools import cache, partial
-from itertools import count
 import re
 import select
 import shlex
 import shutil
+import signal
 import subprocess
 import threading
+import time
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future
 from concurrent.futures import TimeoutError as FutureTimeout
 from contextlib import ExitStack
+from functools import cache, partial
+from itertools import count
 from typing import IO, cast
 from urllib.parse import urlsplit
 
@@ -97,7 +97,9 @@ def _captures(descriptor: int, messages: _Messages, is_recording: bool) -> Itera
         return
     require_frame_size(*shape[::-1])
     for index in count():
-        if (frame := _read_frame(descriptor, shape, READ_SECONDS if index else OPEN_SECONDS)) is None:
+        if (
+            frame := _read_frame(descriptor, shape, READ_SECONDS if index else OPEN_SECONDS)
+        ) is None:
             return
         if messages.has_resized:
             raise UnreadableError("its size changed")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Generator, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
 
@@ -38,7 +39,12 @@ def read_address(address: str) -> Generator[Capture, None, None]:
 
 def _read_http(url: str) -> Generator[Capture, None, bool]:
     """Yield the frames of one answer, and return whether that was a snapshot."""
-    with open_camera(url, None, {}) as container:
+    try:
+        opened = open_camera(url, None, {})
+    except av.InvalidDataError:
+        # FFmpeg refuses MJPEG that lacks its first boundary. This reader only looks for JPEGs.
+        opened = open_camera(url, "mjpeg", {})
+    with opened as container:
         kind, has_length = container.format.name, (container.size or 0) > 0
         if kind in ("image2", "mjpeg") or kind.endswith("_pipe"):
             return (yield from _pictures(container, has_length))
@@ -63,7 +69,8 @@ def _pictures(container: InputContainer, has_length: bool) -> Generator[Capture,
     if len(first) > _SNAPSHOT_PICTURES:
         yield from _recorded(chain(first, frames))
         return False
-    yield from _live(chain(first[:1], frames))
+    with suppress(av.error.OSError):  # So FFmpeg ends an answer that states no length.
+        yield from _live(chain(first[:1], frames))
     return True
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import glob
 import os
-from collections import Counter
 import threading
+from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial

@@ -1,5 +1,7 @@
 """Real servers on loopback, which the tests start and kill."""
 
+import base64
+import hashlib
 import shutil
 import socket
 import subprocess
@@ -44,13 +46,15 @@ def mosquitto(folder, port, *settings):
 def mediamtx(folder, port, password, transport="tcp"):
     """Anyone may publish; reading takes the user `viewer` and `password`."""
     others = "".join(f"{name}: false\n" for name in ("rtmp", "hls", "webrtc", "srt"))
+    # In plain text it would refuse a password with a / or a ?.
+    hashed = base64.b64encode(hashlib.sha256(password.encode()).digest()).decode()
     if transport == "udp":
         rtp = free_port() & ~1  # RTP takes an even port, and RTCP the next.
         others += f"rtpAddress: 127.0.0.1:{rtp}\nrtcpAddress: 127.0.0.1:{rtp + 1}\n"
     (folder / "mediamtx.yml").write_text(
         f"rtspAddress: 127.0.0.1:{port}\nrtspTransports: [{transport}]\n{others}"
         "authInternalUsers:\n- {user: any, permissions: [{action: publish}]}\n"
-        f"- {{user: viewer, pass: '{password}', permissions: [{{action: read}}]}}\n"
+        f"- {{user: viewer, pass: 'sha256:{hashed}', permissions: [{{action: read}}]}}\n"
         "paths: {camera: {}}\n"
     )
     return Server([program("mediamtx"), "mediamtx.yml"], port, folder)

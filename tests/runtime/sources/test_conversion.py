@@ -27,9 +27,9 @@ def flat(y, u, v):
         ("colormatrix=bt2020nc", (100, 100, 180), (185, 69, 38)),
         ("colormatrix=bt709:fullrange=on", (100, 100, 180), (182, 81, 48)),
         ("fullrange=on", (100, 100, 180), (173, 73, 50)),
-        # BT.2408 puts a grey card of 26 nits at 38% of HLG and of PQ; (26 / 203) ** (1 / 2.4).
-        ("transfer=arib-std-b67:colorprim=bt2020", (99, 128, 128), (108, 108, 108)),
-        ("transfer=smpte2084:colorprim=bt2020", (99, 128, 128), (108, 108, 108)),
+        # BT.2408 puts a grey card of 26 nits at 38% of HLG and of PQ; 26 / 203 is 100 in sRGB.
+        ("transfer=arib-std-b67:colorprim=bt2020", (99, 128, 128), (100, 100, 100)),
+        ("transfer=smpte2084:colorprim=bt2020", (99, 128, 128), (100, 100, 100)),
     ],
 )
 def test_colours_follow_the_tags(tmp_path, tags, yuv, rgb):

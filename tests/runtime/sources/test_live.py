@@ -1,3 +1,4 @@
+import io
 import os
 import re
 import signal
@@ -10,6 +11,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from itertools import islice
 from pathlib import Path
 
+import av
 import pytest
 
 from fewsight.runtime import FewsightError, Recognizer
@@ -20,6 +22,7 @@ from fewsight.runtime.sources.gstreamer import csi_pipeline
 from fewsight.runtime.sources.live import live_frames
 from fewsight.runtime.sources.video import read_video
 from support.cameras import mjpeg_camera, publishing
+from support.clips import encode
 from support.command import FEWSIGHT, free_port, running, stopped
 from support.drawing import swatch
 from support.servers import mediamtx, program
@@ -159,6 +162,15 @@ def test_only_frames_that_are_taken_are_converted():
     assert converted == [49]
 
 
+@pytest.mark.parametrize(("scale", "threads"), [(1, "SLICE"), (30, "AUTO")])
+def test_only_large_frames_are_decoded_several_at_once(scale, threads):
+    clip = encode(io.BytesIO(), [RED.repeat(scale, 0).repeat(scale, 1)] * 3, "nut", "mpeg4")
+
+    with av.open(io.BytesIO(clip.getvalue())) as container:
+        assert len(list(cameras.decode(container, container.demux()))) == 3
+        assert container.streams.video[0].thread_type.name == threads
+
+
 def test_an_unforeseen_error_is_a_loss_and_the_camera_is_tried_again():
     errors = [MemoryError(), KeyError("rtsp://me:sesame@cam")]
 
@@ -221,7 +233,10 @@ def launcher(tmp_path, monkeypatch):
         monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
 
     program("bash")
-    return launcher
+    # A script cannot trap a signal that it inherits as ignored, as a background job does.
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield launcher
+    signal.signal(signal.SIGINT, usual)
 
 
 def test_a_pipeline_is_interrupted_and_drained_so_that_it_ends_by_itself(launcher, tmp_path):

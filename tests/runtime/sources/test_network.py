@@ -106,13 +106,12 @@ def test_live_hls_is_played_at_its_pace_across_its_segments(monkeypatch):
         encode(io.BytesIO(), [table(light=(n + 1) / 10)] * 10, "mpegts", start=10 * n, bf="0")
         for n in range(8)
     ]
-    times = []
+    requests = count(-1)  # The playlist is opened twice, and then grows with each request.
 
     def answer(path, _):
         if path.endswith(".ts"):
             return whole(segments[int(path[1:-3])].getvalue(), "video/mp2t")
-        times.append(time.monotonic())
-        known = min(len(segments), max(1, len(times) - 1))
+        known = min(len(segments), max(1, next(requests) + 1))
         lines = ["#EXTM3U", "#EXT-X-TARGETDURATION:1", "#EXT-X-MEDIA-SEQUENCE:0"]
         lines += [f"#EXTINF:1,\n{n}.ts" for n in range(known)]
         return whole("\n".join([*lines, ""]).encode(), "application/vnd.apple.mpegurl")
@@ -121,14 +120,16 @@ def test_live_hls_is_played_at_its_pace_across_its_segments(monkeypatch):
         http_camera(free_port(), answer) as address,
         closing(read_address(address + ".m3u8")) as captures,
     ):
-        seen = [(c.recorded_time, grey_of(c.pixels()), time.monotonic()) for c in islice(captures, 30)]
+        seen = [
+            (c.recorded_time, grey_of(c.pixels()), time.monotonic()) for c in islice(captures, 30)
+        ]
 
     assert [entry[:2] for entry in seen] == [(None, 1 + n // 10) for n in range(30)]
     assert seen[-1][2] - seen[0][2] > 2.8  # Unpaced, the third segment is all there after 2 s.
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("transport", "password"), [("udp", "plain"), ("tcp", "a#b@c+d")])
+@pytest.mark.parametrize(("transport", "password"), [("udp", "plain"), ("tcp", "a#b?c/d@e+f")])
 def test_rtsp_plays_over_udp_and_with_a_password_as_it_is_typed(tmp_path, transport, password):
     server = mediamtx(tmp_path, port := free_port(), password, transport)
     try:

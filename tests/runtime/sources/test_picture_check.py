@@ -26,7 +26,9 @@ def faults(captures):
 
 
 def through_h264(frames, key_every):
-    packed = encode(io.BytesIO(), frames, "h264", g=str(key_every), bf="0", sc_threshold="0", qp="28")
+    packed = encode(
+        io.BytesIO(), frames, "h264", g=str(key_every), bf="0", sc_threshold="0", qp="28"
+    )
     with av.open(io.BytesIO(packed.getvalue()), format="h264") as container:
         return [capture for _, capture in decode(container, container.demux())]
 
@@ -71,7 +73,9 @@ def test_a_still_scene_through_h264_is_not_frozen(key_every):
 
 
 def test_a_frozen_sensor_behind_h264_is_frozen():
-    assert faults(through_h264(lasting(8, lambda: SCENE), 20)) == [(FROZEN, pytest.approx(5, abs=0.3))]
+    assert faults(through_h264(lasting(8, lambda: SCENE), 20)) == [
+        (FROZEN, pytest.approx(5, abs=0.3))
+    ]
 
 
 def test_a_stream_that_repeats_a_clip_with_one_key_frame_is_not_frozen():

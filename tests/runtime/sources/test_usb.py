@@ -50,7 +50,9 @@ def wait_for_red(run):
 
 
 @pytest.mark.slow
-def test_damaged_frames_are_skipped_and_a_stalled_or_unplugged_camera_recovers(model, env, tmp_path):
+def test_damaged_frames_are_skipped_and_a_stalled_or_unplugged_camera_recovers(
+    model, env, tmp_path
+):
     (tmp_path / "format").write_text("MJPG")
     (tmp_path / "frame").write_bytes(jpeg(RED))
     (tmp_path / "damaged").touch()
