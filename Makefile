@@ -51,14 +51,20 @@ else
 
 # A Jetson's Torch and TensorRT are the system's, and pip must not replace them.
 PINS = -c requirements/jetpack$(if $(shell grep '^. R36' $(JETSON_RELEASE)),6,7).txt
-NEEDS = $(shell $(PYTHON) -c "import torchvision" 2> /dev/null && echo adapt || echo run)
+TORCH_FITS = import sys, torch, torchvision; sys.exit(tuple(map(int, torch.__version__.split('.')[:2])) < (2, 6))
+NEEDS := $(shell $(PYTHON) -c "$(TORCH_FITS)" 2> /dev/null && echo adapt || echo run)
+SLIM_NOTICE = This install only runs models. To adapt here too, install Torch 2.6 or later and \
+	torchvision from the package index of Jetson AI Lab, then run make --always-make install.
 
 $(BIN)/python:
 	$(PYTHON) -m venv --system-site-packages .venv
 
+# The pip of Ubuntu 22.04 would build with the system's old setuptools in place of the declared one.
 .venv/.installed: pyproject.toml | $(BIN)/python
+	$(PIP) --upgrade pip
 	$(PIP) $(PINS) -r requirements/$(NEEDS).txt -r requirements/web.txt cuda-bindings
 	$(PIP) --no-deps -e .
+	$(if $(filter run,$(NEEDS)),@echo "$(SLIM_NOTICE)")
 	touch $@
 
 .venv/.developing: .venv/.installed

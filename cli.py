@@ -19,12 +19,13 @@ from .runtime.station.options import CaptureOptions, RunOptions
 from .runtime.web.options import ServeOptions
 from .toolkit.choices import EngineName, Precision
 from .toolkit.common.errors import UsageError, user_message
-from .toolkit.common.flags import with_flags
+from .toolkit.common.flags import RefusingRepeats, with_flags
 from .toolkit.common.progress import is_rank_zero, log
 from .toolkit.common.text import printable
 from .toolkit.options import ReproduceOptions
 
 app = typer.Typer(
+    cls=RefusingRepeats,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,

@@ -21,12 +21,14 @@ from ..toolkit.model.storage import StoredModel, open_either
 from .engines.tensorrt.provider import TensorRt
 from .graph.comparison import relative_error, require_parity
 from .graph.head import PROBABILITIES, UNKNOWN_SCORE, append_head
+from .graph.portable import portable
 from .graph.session import INPUT, OUTPUT, CpuSession
 from .options import ExportOptions, ExportReport
 from .precision import variants
 from .precision.reference_probes import ReferenceProbes
 
 _PLAN_SUFFIXES = (".plan", ".engine", ".trt")
+_LARGEST_BATCH = 32  # of a plan
 _CALIBRATION_PICTURES = 64
 _HEAD_TOLERANCE = 0.02  # of the score spread, or of a probability
 
@@ -44,9 +46,9 @@ def write_standalone(folder: Path, output: Path, options: ExportOptions) -> Expo
     variant = _variant(probes, options, is_plan)
     metadata = _metadata(probes, variant, options)
     from_torch = _torch_embeddings(probes)  # A slim install must fail before a long build.
-    data = _graph(probes, variant, options, metadata)
+    data = _graph(probes, variant, options, metadata, is_plan)
     if tensorrt:
-        data = tensorrt.builder.build(data, refittable=False)
+        data = tensorrt.builder.build(data, refittable=False, largest_batch=_LARGEST_BATCH)
     runner = tensorrt.execute(data) if tensorrt else CpuSession(data, literally=True)
     errors = _check(probes, from_torch, runner.outputs(probes.pixels), variant)
     if tensorrt:  # A plan has no room for it, and a prefix would make it unreadable to other tools.
@@ -109,11 +111,17 @@ def _metadata(probes: ReferenceProbes, variant: str, options: ExportOptions) -> 
 
 
 def _graph(
-    probes: ReferenceProbes, variant: str, options: ExportOptions, metadata: dict[str, Any]
+    probes: ReferenceProbes,
+    variant: str,
+    options: ExportOptions,
+    metadata: dict[str, Any],
+    is_plan: bool,
 ) -> bytes:
     model = onnx.load_from_string(variants.derive(probes, variant, any_batch=True))
     if options.with_head:
         append_head(model, probes.head)
+    if not is_plan:
+        model = portable(model.SerializeToString())
     if options.float_input:
         model.graph.input[0].type.tensor_type.elem_type = onnx.TensorProto.FLOAT
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import io
 import os
 import threading
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import overload
+from typing import cast, overload
 
 import numpy as np
-from PIL import Image
 
 from ..toolkit.choices import EngineName, Precision
 from ..toolkit.common.errors import UnreadableError
@@ -75,7 +75,8 @@ class Recognizer:
         """Recognise one picture, or each of several.
 
         Args:
-            pictures: A path, a Pillow image or an RGB array of bytes; or a sequence of those.
+            pictures: A path, the bytes of a picture file, a Pillow image or an RGB array of
+                uint8; or a sequence of those.
 
         Returns:
             A result, or for a sequence a list of them in its order.
@@ -95,11 +96,9 @@ class Recognizer:
                 raise UnreadableError(f"{result.source or 'The picture'}: {result.error}")
             return result
 
-        if isinstance(pictures, str | os.PathLike | Image.Image) or (
-            isinstance(pictures, np.ndarray) and pictures.ndim != 4
-        ):
-            return predict_one(pictures)
-        return list(ordered_map(predict_one, pictures, model.workers))
+        if not _is_several(pictures):
+            return predict_one(cast(Picture, pictures))
+        return list(ordered_map(predict_one, cast(Sequence[Picture], pictures), model.workers))
 
     def stream(
         self,
@@ -130,3 +129,10 @@ class Recognizer:
         with closing(watch(self._folder, sources, options, stop or threading.Event())) as steps:
             for step in steps:
                 yield from step.messages
+
+
+def _is_several(pictures: object) -> bool:
+    if isinstance(pictures, np.ndarray):
+        return pictures.ndim == 4
+    is_one = isinstance(pictures, str | bytes | bytearray | memoryview | io.IOBase)
+    return isinstance(pictures, Iterable) and not is_one

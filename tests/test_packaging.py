@@ -56,3 +56,17 @@ def test_on_a_jetson_make_keeps_the_systems_torch(tmp_path, release, jetpack):
     assert "--system-site-packages" in steps
     assert f"-c requirements/jetpack{jetpack}.txt -r requirements/adapt.txt" in steps
     assert "--no-deps -e ." in steps
+
+
+@pytest.mark.parametrize(("torch", "needs"), [("2.5.0a0+872d972e41", "run"), ("2.10.0", "adapt")])
+def test_on_a_jetson_too_old_a_torch_gives_the_slim_install_and_says_so(tmp_path, torch, needs):
+    (tmp_path / "release").write_text("# R36 (release), REVISION: 4.0\n")
+    for name in ("torch", "torchvision"):
+        (tmp_path / f"{name}.py").write_text(f"__version__ = {torch!r}")
+    make = [program("make"), "--dry-run", "--always-make", "install"]
+    make += [f"PYTHON=PYTHONPATH={tmp_path} {sys.executable}", f"JETSON_RELEASE={tmp_path}/release"]
+
+    steps = subprocess.check_output(make, cwd=ROOT, text=True)
+
+    assert steps.index("--upgrade pip") < steps.index(f"-r requirements/{needs}.txt")
+    assert ("Torch 2.6 or later" in steps) == (needs == "run")

@@ -36,8 +36,6 @@ class EngineProvider(Protocol):
     def file(self, variant: str) -> Path:
         """What `load` reads."""
 
-    def is_cached(self, variant: str) -> bool: ...
-
     def forget(self, variant: str) -> None:
         """Drop what was cached for it."""
 

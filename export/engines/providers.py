@@ -34,9 +34,6 @@ class _GraphRunner:
     def file(self, variant: str) -> Path:
         return variants.variant_path(self._probes, variant)
 
-    def is_cached(self, variant: str) -> bool:
-        return variants.has_variant(self._probes, variant)
-
     def forget(self, variant: str) -> None:
         variants.forget_variant(self._probes, variant)
 
@@ -110,9 +107,6 @@ class Torch:
 
     def file(self, variant: str) -> Path:
         return self._probes.graph()
-
-    def is_cached(self, variant: str) -> bool:
-        return False
 
     def forget(self, variant: str) -> None:
         """It caches nothing."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from functools import partial
 
 import numpy as np
 import torch
@@ -19,15 +20,16 @@ class TorchBackend:
     name = "torch"
 
     def __init__(self, encoder: Encoder, device: torch.device, half: bool) -> None:
-        self.workers, self._device, self._half = worker_count(), device, half
-        self._encoder = encoder.eval().requires_grad_(False)
-        self._encoder.to(device).to(memory_format=torch.channels_last)
+        self.workers, self._device = worker_count(), device
+        encoder.eval().requires_grad_(False).to(device).to(memory_format=torch.channels_last)
         if half:
             # Autocast alone would convert every weight again at each replay. Norms stay in FP32.
             for module in encoder.modules():
                 if isinstance(module, torch.nn.Linear | torch.nn.Conv2d):
                     module.half()
-        self._replay, self._lock = CudaGraph(self._forward, device, "inference"), threading.Lock()
+        # A bound method would make a cycle, and leave the GPU's memory to the garbage collector.
+        self._replay = CudaGraph(partial(_forward, encoder, half), device)
+        self._lock = threading.Lock()
         size = encoder.preprocessing.size
         if device.type == "cuda":
             self.embed(np.zeros((WARM_UP + 1, size, size, 3), np.uint8))
@@ -43,7 +45,8 @@ class TorchBackend:
                 cause = str(error).partition("\n")[0]
                 raise FewsightError(f"Torch failed on {self._device}: {cause}") from error
 
-    def _forward(self, pixels: Tensor) -> Tensor:
-        with torch.autocast(self._device.type, torch.float16, self._half, cache_enabled=False):
-            embeddings: Tensor = self._encoder(pixels)
-        return embeddings.float()
+
+def _forward(encoder: Encoder, half: bool, pixels: Tensor) -> Tensor:
+    with torch.autocast(pixels.device.type, torch.float16, half, cache_enabled=False):
+        embeddings: Tensor = encoder(pixels)
+    return embeddings.float()

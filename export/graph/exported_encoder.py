@@ -55,7 +55,7 @@ def _cached_graph(key: list[object], load: Callable[[], Encoder]) -> ExportedEnc
     path = cache_path("encoders", [_EXPORT_REVISION, version("timm"), *key], ".zip")
     try:
         return _unpack(cached(path, lambda: _export(load())).read_bytes())
-    except zipfile.BadZipFile:
+    except zipfile.BadZipFile:  # One that an older release cached has only the archive's checksums.
         path.unlink()
         return _unpack(cached(path, lambda: _export(load())).read_bytes())
 

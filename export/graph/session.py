@@ -36,9 +36,13 @@ class CpuSession:
         return self.outputs(pixels)[OUTPUT]
 
     def outputs(self, pixels: Pixels) -> Arrays:
-        inputs = pixels.astype(np.float32) if self._takes_floats else pixels
-        rows = [self._session.run(None, {INPUT: picture[None]}) for picture in inputs]
-        return dict(zip(self._names, map(np.concatenate, zip(*rows, strict=True)), strict=True))
+        rows = [self.run(picture[None]) for picture in pixels]
+        return {name: np.concatenate([row[name] for row in rows]) for name in self._names}
+
+    def run(self, batch: Pixels) -> Arrays:
+        """All of `batch` in one pass."""
+        inputs = batch.astype(np.float32) if self._takes_floats else batch
+        return dict(zip(self._names, self._session.run(None, {INPUT: inputs}), strict=True))
 
 
 def quiet_options() -> Any:
@@ -47,8 +51,10 @@ def quiet_options() -> Any:
     return options
 
 
-def open_session(graph: Path | bytes, options: Any, provider: str) -> Any:
+def open_session(graph: Path | bytes, options: Any, provider: str, **settings: Any) -> Any:
     try:
-        return onnxruntime.InferenceSession(graph, options, [provider], enable_fallback=False)
+        return onnxruntime.InferenceSession(
+            graph, options, [provider], enable_fallback=False, **settings
+        )
     except Exception as error:  # Its errors share no base class.
         raise FewsightError(f"ONNX Runtime cannot load the graph: {error}") from error

@@ -58,6 +58,23 @@ def rebuilt(
     return new
 
 
+def add_layer_norm_biases(model: onnx.ModelProto) -> None:
+    """Give zeros to each layer normalisation that has no bias.
+
+    TensorRT 10.3's parser would invent that weight, and its refitter could not supply it.
+    """
+    graph = model.graph
+    constants = (node for node in graph.node if node.op_type == "Constant")
+    tensors = {node.output[0]: node.attribute[0].t for node in constants}
+    tensors |= {tensor.name: tensor for tensor in graph.initializer}
+    for node in graph.node:
+        lacks_bias = node.op_type == "LayerNormalization" and not any(node.input[2:])
+        if lacks_bias and node.input[1] in tensors:
+            zeros = np.zeros_like(numpy_helper.to_array(tensors[node.input[1]]))
+            graph.initializer.append(numpy_helper.from_array(zeros, f"{node.output[0]}.bias"))
+            node.input[2:] = [graph.initializer[-1].name]
+
+
 def attribute(node: onnx.NodeProto, name: str, default: Any = None) -> Any:
     return next((helper.get_attribute_value(a) for a in node.attribute if a.name == name), default)
 

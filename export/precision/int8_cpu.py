@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -16,9 +15,10 @@ from onnx import helper, numpy_helper
 
 from ...toolkit.common.arrays import Arrays, Floats, Pixels
 from ...toolkit.common.errors import FewsightError
+from ...toolkit.common.files import scratch_folder
 from ..graph.comparison import FP32_TOLERANCE, relative_error
 from ..graph.fusion import CONTRIB, Graph, absorb_affine, fuse_attention
-from ..graph.session import INPUT, CpuSession
+from ..graph.session import INPUT, CpuSession, open_session
 from ..graph.simplify import simplified
 
 # A transformer's first block. On plain backgrounds its tokens differ by less than a step of INT8:
@@ -32,7 +32,7 @@ Weights = Literal["signed", "7-bit", "unsigned"]
 
 def quantize_statically(graph: Path, pictures: Pixels, weights: Weights) -> bytes:
     """For convolutions. `pictures` give the activations' ranges."""
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         folded, quantized = Path(scratch, "folded.onnx"), Path(scratch, "int8.onnx")
         _fold_constants(graph, folded)
         _quantize_statically(folded, quantized, pictures, weights == "7-bit")
@@ -44,7 +44,7 @@ def quantize_products(graph: Path, blockwise: bool, any_batch: bool) -> bytes:
     if any_batch:
         model = simplified(graph.read_bytes())
     else:
-        with tempfile.TemporaryDirectory() as scratch:
+        with scratch_folder() as scratch:
             _fold_constants(graph, folded := Path(scratch, "folded.onnx"))
             model = _with_fused_attention(folded)
     return bytes(_quantize_products(model, blockwise).SerializeToString())
@@ -58,12 +58,8 @@ def _fold_constants(graph: Path, folded: Path) -> None:
     options.add_session_config_entry("session.disable_prepacking", "1")
     options.optimized_model_filepath = str(folded)
     options.log_severity_level = 3
-    onnxruntime.InferenceSession(
-        graph,
-        options,
-        providers=["CPUExecutionProvider"],
-        disabled_optimizers=["MatMulAddFusion"],  # It would turn the products into Gemm.
-    )
+    # That fusion would turn the products into Gemm.
+    open_session(graph, options, "CPUExecutionProvider", disabled_optimizers=["MatMulAddFusion"])
 
 
 def _quantize_statically(source: Path, target: Path, pictures: Pixels, seven_bits: bool) -> None:

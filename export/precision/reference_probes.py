@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,7 +29,6 @@ class ReferenceProbes:
     manifest: BaseManifest
     graph: Callable[[], Path]  # the canonical one, verified when asked for
     graph_key: str
-    judged_key: str  # changes with the probes and the head
     pixels: Pixels
     reference: Floats  # the probes' FP32 embeddings
     calibration: Pixels  # for INT8's ranges; none for a model without examples
@@ -39,7 +39,11 @@ class ReferenceProbes:
     def of(cls, model: StoredModel | TrainedModel) -> ReferenceProbes:
         return _adapted(model) if isinstance(model, StoredModel) else _trained(model)
 
-    @property
+    @cached_property
+    def pixels_key(self) -> str:
+        return digest(self.pixels.tobytes())
+
+    @cached_property
     def calibration_key(self) -> str:
         return digest(self.calibration.tobytes())
 
@@ -62,7 +66,6 @@ def _adapted(model: StoredModel) -> ReferenceProbes:
         manifest=manifest,
         graph=lambda: model.path("graph"),
         graph_key=manifest.files["graph"].digest,
-        judged_key=manifest.id + manifest.files["probes"].digest,
         pixels=probes["pixels"],
         reference=probes["embeddings"],
         # Half of the probes stay unseen, to show whether the ranges hold for other pictures.
@@ -86,7 +89,6 @@ def _trained(model: TrainedModel) -> ReferenceProbes:
         manifest=model.manifest,
         graph=lambda: path,
         graph_key=digest(graph),
-        judged_key=model.manifest.id,
         pixels=probes["pixels"][~is_class],
         reference=embeddings[~is_class],
         calibration=probes["pixels"][:0],

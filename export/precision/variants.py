@@ -15,7 +15,7 @@ from .reference_probes import ReferenceProbes
 if TYPE_CHECKING:
     from .int8_cpu import Weights
 
-REVISION = 3  # raise when the same model would be converted or judged differently
+REVISION = 4  # raise when the same model would be converted or judged differently
 
 FP32, FP16 = "fp32", "fp16"
 SYMMETRIC, WEIGHTS = "int8 (symmetric)", "int8 (weights)"
@@ -56,10 +56,6 @@ def variant_path(probes: ReferenceProbes, variant: str) -> Path:
     if variant == FP32:
         return probes.graph()
     return cached(_place(probes, variant), lambda: derive(probes, variant))
-
-
-def has_variant(probes: ReferenceProbes, variant: str) -> bool:
-    return _place(probes, variant).exists()
 
 
 def forget_variant(probes: ReferenceProbes, variant: str) -> None:

@@ -9,7 +9,9 @@ import importlib
 import os
 import platform
 import shutil
+import signal
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,6 +30,7 @@ _RIVALS = {
     "ONNX Runtime": ("onnxruntime", "onnxruntime-gpu", "onnxruntime-openvino"),
     "OpenCV": ("opencv-python", "opencv-python-headless", "opencv-contrib-python"),
 }
+_OLDEST_TORCH = (2, 6)
 _DEVICES = Path("/dev")
 _JETSON_RELEASE = Path("/etc/nv_tegra_release")
 
@@ -43,6 +46,8 @@ def examine() -> list[Diagnosis]:
     checks: dict[str, Callable[[], str]] = {
         "system": _system,
         **{name: partial(_package, name) for name in (*_NEEDED_TO_RUN, *NEEDED_TO_TRAIN)},
+        "onnxruntime": _onnx_runtime,
+        "torch": _torch,
         **{f"one {title}": partial(_no_clash, names) for title, names in _RIVALS.items()},
         "cache": _cache,
         "GPU": gpu.require_gpu,
@@ -94,6 +99,30 @@ def _package(name: str) -> str:
         raise FewsightError(
             f"{_cause(error)}. Install it again, in a build for this NumPy and this Torch."
         ) from error
+
+
+def _onnx_runtime() -> str:
+    """It is imported in another process first, since it can abort the one that imports it."""
+    if "onnxruntime" not in sys.modules:
+        trial = subprocess.run([sys.executable, "-c", "import onnxruntime"], capture_output=True)
+        if trial.returncode < 0:
+            sys.modules["onnxruntime"] = None  # type: ignore[assignment]  # Later imports only fail.
+            raise FewsightError(
+                f"Importing it ends the process ({signal.strsignal(-trial.returncode)}). On a "
+                "Jetson, some releases do so while cores are offline: choose a power mode with "
+                "all cores in `nvpmodel`, or install another release."
+            )
+    return _package("onnxruntime")
+
+
+def _torch() -> str:
+    found = _package("torch")
+    if tuple(map(int, found.split(".")[:2])) < _OLDEST_TORCH:
+        raise FewsightError(
+            f"Torch {found} is too old to adapt with: 2.6 or later is needed. For JetPack 6, the "
+            "package index of NVIDIA's Jetson AI Lab has newer builds."
+        )
+    return found
 
 
 def _no_clash(names: tuple[str, ...]) -> str:

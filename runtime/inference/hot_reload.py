@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ...toolkit.choices import EngineName, Precision
-from ...toolkit.common.errors import FewsightError
+from ...toolkit.common.errors import user_message
 from ...toolkit.common.progress import log
 from ...toolkit.model.storage import StoredModel
 from .loaded_model import LoadedModel
 
 POLL_SECONDS = 1.0
+# The wait before a model that failed is tried again doubles from the first to the second.
+RETRY_SECONDS, LONGEST_RETRY_SECONDS = 2.0, 300.0
 
 
 @contextmanager
@@ -22,8 +25,16 @@ def polling(refresh: Callable[[], None]) -> Iterator[None]:
     done = threading.Event()
 
     def poll() -> None:
+        last_fault = None
         while not done.wait(POLL_SECONDS):
-            refresh()
+            try:
+                refresh()
+                last_fault = None
+            except Exception as error:
+                with suppress(Exception):  # Standard error may be what is broken.
+                    if (fault := _cause(error)) != last_fault:
+                        log.warning("Looking for a changed model failed. %s", fault)
+                    last_fault = fault
 
     (thread := threading.Thread(target=poll, daemon=True)).start()
     try:
@@ -41,23 +52,31 @@ class ModelFolder:
         self._folder, self._engine, self._precision = folder.absolute(), engine, precision
         self._lock = threading.Lock()
         self._last_tried: object = None
-        self.load_error: str | None = None  # to what the folder holds, if that is not `current`
+        self._retry_at = self._retry_seconds = 0.0
+        self.load_error: str | None = None  # of what the folder holds, if that is not `current`
 
     def refresh(self) -> None:
+        """Load the folder's model if it has changed, or if it failed and a retry is due."""
         with self._lock:
-            # A bad model is tried again when any of its files changes, as a copy's do.
-            if (state := self._state()) == self._last_tried:
+            is_changed = (state := self._state()) != self._last_tried
+            if not is_changed and (self.load_error is None or time.monotonic() < self._retry_at):
                 return
+            before, last_error = self.current, self.load_error
             try:
                 stored = StoredModel.open(self._folder)
-                if stored.manifest.id != self.current.id:
+                if stored.manifest.id != before.id:
                     self.current = LoadedModel.of(stored, self._engine, self._precision)
-                    log.info("Now using the model %s (%s).", self.current.id, self.current.engine)
                 self.load_error = None
-            except (FewsightError, OSError) as error:
-                self.load_error = str(error)
-                log.warning("Keeping the model %s. %s", self.current.id, error)
+            except Exception as error:  # Any fault may be a passing one, such as a full disk.
+                self.load_error = _cause(error)
+                longer = min(2 * self._retry_seconds, LONGEST_RETRY_SECONDS)
+                self._retry_seconds = RETRY_SECONDS if is_changed else longer
+                self._retry_at = time.monotonic() + self._retry_seconds
             self._last_tried = state
+            if self.current is not before:
+                log.info("Now using the model %s (%s).", self.current.id, self.current.engine)
+            elif self.load_error and (is_changed or self.load_error != last_error):
+                log.warning("Keeping the model %s. %s", before.id, self.load_error)
 
     def _state(self) -> object:
         try:
@@ -65,3 +84,7 @@ class ModelFolder:
         except OSError as error:
             return str(error)
         return [(path, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in statuses]
+
+
+def _cause(error: Exception) -> str:
+    return user_message(error) or f"{type(error).__name__}: {error}"

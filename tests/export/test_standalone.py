@@ -1,6 +1,8 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 
+import cv2
 import numpy as np
 import onnx
 import onnxruntime
@@ -48,6 +50,28 @@ def test_so_does_one_from_stage_one(stage_one, tmp_path):
     path = export_model(tmp_path / "m", tmp_path / "a.onnx", ExportOptions(with_head=True)).path
 
     assert_same_answers(tmp_path / "m", path, np.stack(patterned(30)[:2] + patterned(33)[:2]))
+
+
+def test_opencv_runs_a_model_that_an_earlier_release_stored(tmp_path):
+    stored = Path(__file__).parents[1] / "promises" / "format-1" / "adapted"
+    names = ["embedding", "probabilities", "unknown_score", "empty_score"]
+
+    path = export_model(stored, tmp_path / "a.onnx", ExportOptions(with_head=True)).path
+
+    (network := cv2.dnn.readNetFromONNX(str(path))).setInput(PIXELS)
+    expected = session(path).run(names, {"pixels": PIXELS})
+    for found, known in zip(network.forward(names), expected, strict=True):
+        assert found == pytest.approx(known, abs=1e-3)
+    assert onnx.load(path).ir_version == 9  # the last that ONNX Runtime 1.17 reads
+
+
+@pytest.mark.slow
+def test_a_convolutional_file_has_no_shape_arithmetic(convolutional, examples, tmp_path):
+    adapt(examples, tmp_path / "m", AdaptOptions(encoder=convolutional, mode="instant"))
+
+    path = export_model(tmp_path / "m", tmp_path / "a.onnx").path
+
+    assert not {node.op_type for node in onnx.load(path).graph.node} & {"Shape", "Range", "Gather"}
 
 
 @pytest.mark.parametrize(("precision", "share"), [("fp16", 0.65), ("int8", 1.05)])
@@ -105,7 +129,7 @@ def test_what_a_trained_model_lacks_is_named(stage_one, tmp_path, change, cause)
 def test_a_plan_is_plain_with_its_labels_beside_it(model, tmp_path, fake_gpu):
     report = export_model(model, tmp_path / "a.engine", ExportOptions(with_head=True))
 
-    assert report.format == "tensorrt"
+    assert (report.format, fake_gpu.largest_batches) == ("tensorrt", [32])
     assert (
         fake_gpu.Runtime(None).deserialize_cuda_engine(report.path.read_bytes()).num_io_tensors == 4
     )
@@ -125,4 +149,4 @@ def test_export_without_a_file_prepares_the_engine(model, tmp_path):
     )
 
     assert "cpu, int8" in done.stdout
-    assert len(list(tmp_path.glob("verdicts/*.json"))) == 1
+    assert len(list(tmp_path.glob("graphs/*.onnx"))) == 1

@@ -64,3 +64,16 @@ def test_the_eight_orientations_of_a_photo_have_one_answer(data, transformer, tm
     results = Recognizer.load(tmp_path / "model", precision="fp32").predict(photos)
 
     assert {result.candidates[0].label for result in results} == {"Landscape_1"}
+
+
+def test_a_files_bytes_are_one_picture_and_other_types_are_named(model, examples):
+    recognizer, path = Recognizer.load(model), next((examples / "red").iterdir())
+
+    assert recognizer.predict(path.read_bytes()).label == "red"
+    assert [result.label for result in recognizer.predict([bytearray(path.read_bytes())])] == [
+        "red"
+    ]
+    with path.open("rb") as file:
+        for wrong, kind in [(None, "NoneType"), ([7], "int"), (file, "BufferedReader")]:
+            with pytest.raises(FewsightError, match=f"RGB array, not {kind}"):
+                recognizer.predict(wrong)

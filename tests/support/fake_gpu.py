@@ -119,6 +119,7 @@ def _spoiled(graph):
 def tensorrt(cuda, version="10.3.0"):
     """`builds` and `refits` count the work; `faults` holds what is to go wrong."""
     trt = SimpleNamespace(__version__=version, builds=0, refits=0, faults=set(), timings_seen=[])
+    trt.largest_batches = []
     trt.DataType = enum.Enum("DataType", "UINT8 FLOAT")
     trt.BuilderFlag = enum.Enum("BuilderFlag", "REFIT")
     trt.NetworkDefinitionCreationFlag = enum.IntEnum("Flag", {"STRONGLY_TYPED": 1})
@@ -144,7 +145,8 @@ def tensorrt(cuda, version="10.3.0"):
 
     class IOptimizationProfile:
         def set_shape(self, input, min, opt, max):
-            assert min[0] <= opt[0] < max[0]
+            assert min[0] <= opt[0] <= max[0]
+            trt.largest_batches.append(max[0])
 
     class ITimingCache:
         def serialize(self):
@@ -185,6 +187,8 @@ def tensorrt(cuda, version="10.3.0"):
             if "build" in trt.faults:
                 return self._logger.log(ILogger.Severity.ERROR, "out of tactics")
             graph = network._graph
+            if "fp16 build" in trt.faults and b".half" in graph:
+                return self._logger.log(ILogger.Severity.ERROR, "out of memory")
             is_wrong = "fp16" in trt.faults and b".half" in graph
             return memoryview(plan_of(_spoiled(graph) if is_wrong else graph, config._refittable))
 
@@ -254,6 +258,8 @@ def tensorrt(cuda, version="10.3.0"):
             self._logger = logger
 
         def deserialize_cuda_engine(self, serialized_engine):
+            if "load" in trt.faults:
+                return self._logger.log(ILogger.Severity.ERROR, "out of memory")
             header, _, graph = serialized_engine.partition(b"\n")
             if not header.startswith(f'["{trt.__version__}"'.encode()):
                 return self._logger.log(ILogger.Severity.ERROR, "not a plan of this version")

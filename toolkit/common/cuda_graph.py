@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import threading
 import warnings
+import weakref
+from collections import defaultdict
 from collections.abc import Callable
-from functools import cache
 
 import torch
 from torch import Tensor
@@ -17,6 +18,9 @@ WARM_UP = 3  # real calls, in which Torch and the optimisers allocate what they 
 
 # While any thread captures, Torch's random generator refuses every other replay.
 _ONE_AT_A_TIME = threading.Lock()
+# Destroying a graph frees the cuBLAS workspace of its stream, so no two graphs may share one.
+# Torch hands out the same 32 streams in turn, so those that are free again are kept here.
+_free_streams: dict[torch.device, list[torch.cuda.Stream]] = defaultdict(list)
 
 
 class CudaGraph:
@@ -25,12 +29,15 @@ class CudaGraph:
     Off a GPU this is a plain call.
     """
 
-    def __init__(
-        self, function: Callable[..., Tensor], device: torch.device, purpose: str = "training"
-    ) -> None:
+    def __init__(self, function: Callable[..., Tensor], device: torch.device) -> None:
         self._function, self._device, self._calls = function, device, 0
-        self._graph: torch.cuda.CUDAGraph | None = None
-        self._stream = _stream_for(device, purpose) if device.type == "cuda" else None
+        self._captured: list[torch.cuda.CUDAGraph] = []  # at most one
+        self._stream: torch.cuda.Stream | None = None
+        if device.type == "cuda":
+            with _ONE_AT_A_TIME:
+                free = _free_streams[device]
+                self._stream = free.pop() if free else torch.cuda.Stream(device)
+            weakref.finalize(self, _release, self._captured, self._stream, free).atexit = False
         self._can_capture = True
         self._inputs: list[Tensor] = []
         self._output = torch.empty(0)
@@ -42,12 +49,12 @@ class CudaGraph:
             if self._calls == WARM_UP and self._can_capture:
                 self._capture(inputs)
             self._calls += 1
-            if self._graph is None:
+            if not self._captured:
                 moved = [tensor.to(self._device) for tensor in inputs]
                 return (self._warm_up if self._calls <= WARM_UP else self._call_aside)(moved)
             for fixed, tensor in zip(self._inputs, inputs, strict=True):
                 fixed.copy_(tensor, non_blocking=True)
-            self._graph.replay()
+            self._captured[0].replay()
             return self._output.clone()
 
     def _warm_up(self, inputs: list[Tensor]) -> Tensor:
@@ -89,10 +96,11 @@ class CudaGraph:
             raise FewsightError(
                 f"Torch cannot capture a CUDA graph ({cause}). Use the CPU."
             ) from error
-        self._graph = graph
+        self._captured.append(graph)
 
 
-@cache
-def _stream_for(device: torch.device, _purpose: str) -> torch.cuda.Stream:
-    """Shared, since cuBLAS keeps a workspace for every stream that it has ever seen."""
-    return torch.cuda.Stream(device)
+def _release(
+    graphs: list[torch.cuda.CUDAGraph], stream: torch.cuda.Stream, free: list[torch.cuda.Stream]
+) -> None:
+    graphs.clear()  # before another graph can take the stream
+    free.append(stream)

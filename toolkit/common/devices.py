@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from .errors import FewsightError, UsageError
+from .progress import log
 
 if TYPE_CHECKING:
     import torch
@@ -26,14 +27,25 @@ def choose_device(name: str) -> torch.device:
     require_device_name(name)
     # cuBLAS is repeatable only with a fixed workspace, and reads this when it is first used.
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    device = torch.device("cuda" if name == "auto" else name)
+    if (device.index or 0) >= torch.cuda.device_count():
         raise FewsightError(
             f"There is no device {name}: Torch sees {torch.cuda.device_count()} GPU(s). "
             "Use --device cpu, or check the driver."
         )
+    # A build without kernels for the card still reports it. Under torchrun each rank has its own.
+    rank = int(os.environ.get("LOCAL_RANK", "0")) % torch.cuda.device_count()
+    try:
+        torch.ones(1, device=torch.device("cuda", rank) if device.index is None else device).item()
+    except RuntimeError as error:
+        cause = str(error).partition("\n")[0]
+        fault = f"Torch cannot compute on the GPU ({cause}). Install a build for this card"
+        if name != "auto":
+            raise FewsightError(f"{fault}, or use --device cpu.") from error
+        log.warning("%s. Going on with the CPU.", fault)
+        return torch.device("cpu")
     return device
 
 

@@ -30,6 +30,8 @@ def user_message(error: Exception) -> str | None:
         return f"This needs {error.name}, which a slim install lacks. Do it in a full one."
     if isinstance(error, ModuleNotFoundError) and error.name in _FOR_SERVING:
         return "serve needs the web extra: pip install -r requirements/web.txt, or '.[web]'."
+    if isinstance(error, MemoryError):
+        return "There is not enough memory."
     if isinstance(error, OSError):
         place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         return f"{place}{error.strerror or error}"

@@ -5,12 +5,21 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Callable
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
+from .cache_pruning import SCRATCH, prune
 from .errors import FewsightError
+from .progress import log
 
 PARTIAL = ".partial"
+
+_prune_once = cache(prune)
+_scratch_lock = threading.RLock()
 
 
 def digest(data: bytes) -> str:
@@ -52,7 +61,11 @@ def cache_folder() -> Path:
     """Where this device keeps what it can derive again."""
     from platformdirs import user_cache_path
 
-    return Path(os.environ.get("FEWSIGHT_CACHE") or user_cache_path("fewsight"))
+    try:
+        return Path(os.environ.get("FEWSIGHT_CACHE") or user_cache_path("fewsight").expanduser())
+    except RuntimeError as error:
+        # An OSError, so that callers go on as they do when the folder cannot be written.
+        raise OSError("There is no home folder for the cache; set FEWSIGHT_CACHE") from error
 
 
 def cache_path(kind: str, key: object, suffix: str) -> Path:
@@ -61,15 +74,52 @@ def cache_path(kind: str, key: object, suffix: str) -> Path:
 
 
 def cached(path: Path, build: Callable[[], bytes]) -> Path:
-    """Make sure that the cache entry `path` exists; of several processes, one builds it."""
-    if not path.exists():
-        from filelock import FileLock
+    """Make sure that the cache entry `path` is there and undamaged.
 
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_name(path.name + ".lock")):
-            if not path.exists():
-                write_atomically(path, build())
+    Of several processes, one builds it.
+    """
+    with suppress(OSError):  # A cache that is read-only still serves.
+        os.utime(path)  # Pruning goes by this time.
+    if is_intact(path):
+        _prune_once(cache_folder())
+        return path
+    from filelock import FileLock
+
+    prune(cache_folder())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_name(path.name + ".lock")):
+        if not is_intact(path):
+            if path.exists():
+                log.warning("The cached file %s is damaged, and is made again.", path)
+            data = build()
+            write_atomically(_checksum_path(path), digest(data).encode())
+            write_atomically(path, data)
     return path
+
+
+def is_intact(path: Path) -> bool:
+    """Whether a cache entry exists and has its checksum. Older releases wrote none."""
+    try:
+        found = file_digest(path).encode()
+    except FileNotFoundError:
+        return False
+    return not (checksum := _checksum_path(path)).exists() or checksum.read_bytes() == found
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A temporary folder in the cache, where pruning finds it if this process is killed.
+
+    Temporary files that libraries make meanwhile go beside it.
+    """
+    (parent := cache_folder().absolute() / SCRATCH).mkdir(parents=True, exist_ok=True)
+    with _scratch_lock:
+        before, tempfile.tempdir = tempfile.tempdir, os.fspath(parent)
+        try:
+            with tempfile.TemporaryDirectory() as folder:
+                yield Path(folder)
+        finally:
+            tempfile.tempdir = before
 
 
 def write_output(path: Path, data: bytes) -> None:
@@ -85,6 +135,10 @@ def require_file_target(path: Path) -> None:
 def replace_cached(path: Path, data: bytes) -> None:
     """For the few entries that change; of several processes, the last one wins."""
     _write_locked(path, data, path.with_name(path.name + ".lock"))
+
+
+def _checksum_path(path: Path) -> Path:
+    return path.with_name(path.name + ".sha256")
 
 
 def _write_locked(path: Path, data: bytes, lock: Path) -> None:

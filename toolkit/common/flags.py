@@ -4,14 +4,36 @@ from __future__ import annotations
 
 import functools
 import os
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import Field, fields
 from inspect import Parameter, signature
 from typing import Annotated, Any, get_args, get_origin
 
 from typer import Option
+from typer.core import TyperGroup, TyperOption
+
+from .errors import UsageError
 
 Command = Callable[..., None]
+
+
+class RefusingRepeats(TyperGroup):
+    """Commands that refuse a second value for an option, where Typer would drop the first."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, command, words = super().resolve_command(ctx, args)
+        if command is not None:
+            # A faulty command line is left to the command itself, which shows its own usage.
+            lenient = command.context_class(command, parent=ctx, resilient_parsing=True)
+            *_, given = command.make_parser(lenient).parse_args(list(words))
+            for option, count in Counter(given).items():
+                is_repeated = count > 1 and isinstance(option, TyperOption)
+                if is_repeated and not (option.multiple or getattr(option, "is_flag", False)):
+                    raise UsageError(
+                        f"{option.opts[0]} is given {count} times, and takes one value."
+                    )
+        return name, command, words
 
 
 def with_flags(options_class: type[Any]) -> Callable[[Command], Command]:

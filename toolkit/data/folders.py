@@ -72,12 +72,16 @@ def _walk(folder: Path, suffixes: Collection[str], above: frozenset[Path]) -> It
 
 
 def _refuse_split_level(root: Path, folders: list[Path]) -> None:
-    """`train` may be a class of toy, but not when it holds class folders of its own."""
-    if folders and all(
-        folder.name.lower() in SPLIT_NAMES and any(map(Path.is_dir, visible_entries(folder)))
-        for folder in folders
-    ):
-        names = ", ".join(folder.name for folder in folders)
+    """`train` may be a class of toy, but not beside other splits only, or with class folders."""
+    if not folders or any(folder.name.lower() not in SPLIT_NAMES for folder in folders):
+        return
+    names = ", ".join(folder.name for folder in folders)
+    if nested := [folder for folder in folders if any(map(Path.is_dir, visible_entries(folder)))]:
         raise FewsightError(
-            f"{root} holds splits ({names}), not classes. Give one of them, such as {folders[0]}."
+            f"{root} holds splits ({names}), not classes. Give one of them, such as {nested[0]}."
+        )
+    if len(folders) > 1:
+        raise FewsightError(
+            f"{root} holds splits ({names}) whose pictures are in no class folders. "
+            f"Put each thing's pictures in {folders[0] / '<name>'}/, and give {folders[0]}."
         )

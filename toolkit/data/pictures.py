@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import io
 import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import IO, TypeAlias
+from contextlib import contextmanager, suppress
+from typing import IO, Any, TypeAlias
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 from pillow_heif import register_heif_opener
 
 from ..common.arrays import Pixels
-from ..common.errors import UnreadableError
+from ..common.errors import FewsightError, UnreadableError
+from ..common.progress import log
+from .bit_depth import stated_depth, to_bytes
+from .colour_profiles import in_srgb
 
-Picture: TypeAlias = str | os.PathLike[str] | Image.Image | Pixels
+Picture: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | Pixels
 
 MAX_PIXELS = 120_000_000
 PICTURE_SUFFIXES = frozenset(
@@ -22,35 +28,58 @@ PICTURE_SUFFIXES = frozenset(
     | {".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"}
 )
 _TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
+_UNNAMED = "A picture"
+_TO_UPRIGHT = {  # by EXIF's orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 register_heif_opener()
 
 
 def read_picture(picture: Picture) -> Pixels:
-    """Height x width x 3 bytes from a path, a Pillow image or an RGB array."""
+    """Height x width x 3 bytes from a path, a file's bytes, a Pillow image or an RGB array."""
     if isinstance(picture, np.ndarray):
         return _checked(picture)
     if isinstance(picture, Image.Image):
         with _naming_damage():
-            return _upright_rgb(picture)
-    return read_picture_file(os.fspath(picture))
+            return _upright_rgb(picture, getattr(picture, "filename", None) or _UNNAMED)
+    if isinstance(picture, bytes | bytearray | memoryview):
+        return read_picture_file(io.BytesIO(picture))
+    if (path := path_of(picture)) is None:
+        raise UnreadableError(
+            "give a path, a picture file's bytes, a Pillow image or an RGB array, "
+            f"not {type(picture).__name__}"
+        )
+    return read_picture_file(path)
 
 
 def read_picture_file(file: str | IO[bytes]) -> Pixels:
+    name = file if isinstance(file, str) else _UNNAMED
     with _naming_damage(), Image.open(file) as image:
-        return _upright_rgb(image)
+        if image.format == "TIFF" and getattr(image, "is_animated", False):
+            log.warning("%s has several pages, and only the first is read.", name)
+        return _upright_rgb(image, name)
 
 
 @contextmanager
 def _naming_damage() -> Iterator[None]:
     try:
         yield
+    except FewsightError:
+        raise
     except UnidentifiedImageError as error:
         raise UnreadableError("not a picture, or a damaged one") from error
     except Image.DecompressionBombError as error:
         raise UnreadableError(_TOO_LARGE) from error
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
-        # Pillow's decoders report damage with any of these.
+    except MemoryError as error:
+        raise UnreadableError("too large for the memory that is free; scale it down") from error
+    except Exception as error:  # Pillow's parsers meet damage with errors of any type.
         raise UnreadableError(getattr(error, "strerror", None) or str(error)) from error
 
 
@@ -67,15 +96,59 @@ def _checked(array: Pixels) -> Pixels:
     return array
 
 
-def _upright_rgb(image: Image.Image) -> Pixels:
+def _upright_rgb(image: Image.Image, name: str) -> Pixels:
     if image.width * image.height > MAX_PIXELS:
         raise UnreadableError(_TOO_LARGE)
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I"):
-        # Pillow would clip 16-bit grey to white.
-        grey = np.clip(np.asarray(image) / 257, 0, 255).round()
-        image = Image.fromarray(grey.astype(np.uint8))
-    elif image.has_transparency_data:
-        paper = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(paper, image.convert("RGBA"))
-    return _checked(np.asarray(image if image.mode == "RGB" else image.convert("RGB")))
+    shown = _in_eight_bits(image, name)
+    if shown.has_transparency_data:
+        shown = _on_white(shown)
+    shown = in_srgb(shown, image.info.get("icc_profile"), name)
+    if (turn := _turn_to_upright(image)) is not None:
+        shown = shown.transpose(turn)
+    return _checked(np.asarray(shown))
+
+
+def _in_eight_bits(image: Image.Image, name: str) -> Image.Image:
+    """Load the picture. Pillow would clip deep grey, and keep only the high byte of deep colour."""
+    layout = str([tile.args for tile in getattr(image, "tile", ())])
+    is_deep = re.search(r";16[BLN]|, 65535\)", layout) is not None
+    if image.mode.startswith(("I", "F")):
+        # A PGM file that states a lower maximum is scaled to 16 bits as it loads.
+        is_scaled = image.format == "PPM" and image.mode == "I" and not is_deep
+        samples, depth = np.asarray(image), 16 if is_scaled else stated_depth()
+    elif is_deep and image.mode in ("RGB", "RGBA") and isinstance(image, ImageFile.ImageFile):
+        samples, depth = _deep_colour(image), stated_depth()
+    else:
+        image.load()
+        return image
+    shown = Image.fromarray(to_bytes(samples, depth, name))
+    if image.mode == "RGBA":
+        shown.putalpha(image.getchannel("A"))
+    return shown
+
+
+def _deep_colour(image: ImageFile.ImageFile) -> NDArray[Any]:
+    import cv2
+
+    assert image.fp is not None
+    image.fp.seek(0)
+    encoded = np.frombuffer(image.fp.read(), np.uint8)
+    image.load()  # It names any damage.
+    samples = cv2.imdecode(encoded, cv2.IMREAD_UNCHANGED)
+    if samples is None or samples.ndim != 3 or samples.dtype != np.uint16:
+        return np.asarray(image)[..., :3].astype(np.uint16) * 257
+    return samples[..., 2::-1]
+
+
+def _on_white(image: Image.Image) -> Image.Image:
+    clear = image if image.mode in ("RGBA", "LA") else image.convert("RGBA")
+    paper = Image.new(clear.mode.removesuffix("A"), image.size, "white")
+    paper.paste(clear, mask=clear)
+    return paper
+
+
+def _turn_to_upright(image: Image.Image) -> Image.Transpose | None:
+    """Pillow's `exif_transpose` also writes all tags again, and fails on a wrongly typed one."""
+    with suppress(Exception):  # The pixels are sound, whatever is wrong with the tags.
+        return _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return None

@@ -10,8 +10,6 @@ from ....toolkit.common.files import replace_cached
 from ...graph.session import INPUT
 from .library import Library
 
-LARGEST_BATCH = 32
-
 
 class PlanBuilder:
     """Plans are plain, so that `trtexec` and DeepStream load them."""
@@ -20,7 +18,8 @@ class PlanBuilder:
         """`timings` keeps what TensorRT has measured of this GPU, which shortens later builds."""
         self._library, self._timings = library, timings
 
-    def build(self, graph: bytes, refittable: bool) -> bytes:
+    def build(self, graph: bytes, refittable: bool, largest_batch: int = 1) -> bytes:
+        """A loaded plan takes the memory for its largest batch, whatever batch it is given."""
         trt, logger, checked = self._library.trt, self._library.logger, self._library.checked
         builder = self._library.started("Builder")
         # TensorRT 11 has no other kind of network, and gives the flag another value.
@@ -31,7 +30,7 @@ class PlanBuilder:
             raise FewsightError(f"TensorRT cannot parse the graph: {_faults(parser)}")
         config, profile = builder.create_builder_config(), builder.create_optimization_profile()
         picture = tuple(network.get_input(0).shape)[1:]
-        profile.set_shape(INPUT, (1, *picture), (1, *picture), (LARGEST_BATCH, *picture))
+        profile.set_shape(INPUT, (1, *picture), (1, *picture), (largest_batch, *picture))
         checked(config.add_optimization_profile(profile) >= 0, "take the batch sizes")
         if refittable:
             config.set_flag(trt.BuilderFlag.REFIT)

@@ -6,7 +6,7 @@ import platform
 from pathlib import Path
 
 from ....toolkit.common.errors import FewsightError
-from ....toolkit.common.files import cache_path, cached, replace_cached
+from ....toolkit.common.files import cache_path, cached, is_intact, replace_cached
 from ....toolkit.common.progress import log, working
 from ...graph.comparison import FP32_TOLERANCE, relative_error
 from ...precision import variants
@@ -17,7 +17,7 @@ from .. import gpu
 from ..interface import Backend
 from .backend import TensorRtBackend
 from .library import tensorrt_library
-from .plan_builder import LARGEST_BATCH, PlanBuilder
+from .plan_builder import PlanBuilder
 
 # INT8's ranges move with the weights, so its plans are always built.
 _REFIT_TOLERANCE = {FP32: FP32_TOLERANCE, FP16: HALF_TOLERANCE}
@@ -48,27 +48,32 @@ class TensorRt:
     def file(self, variant: str) -> Path:
         return cached(self._place(variant), lambda: self._make(variant))
 
-    def is_cached(self, variant: str) -> bool:
-        return self._place(variant).exists()
-
     def forget(self, variant: str) -> None:
         self._place(variant).unlink(missing_ok=True)
 
     def _place(self, variant: str) -> Path:
-        key = [self.device, LARGEST_BATCH, variants.variant_key(self._probes, variant)]
+        key = [self.device, variants.variant_key(self._probes, variant)]
         return cache_path("plans", key, ".plan")
 
     def _make(self, variant: str) -> bytes:
+        import onnx
+
+        from ...graph.simplify import add_layer_norm_biases
         from ...graph.weights import structure_digest
 
-        graph = variants.derive(self._probes, variant)
+        add_layer_norm_biases(
+            model := onnx.load_from_string(variants.derive(self._probes, variant))
+        )
+        graph = bytes(model.SerializeToString())
         if variant not in _REFIT_TOLERANCE:
             return self._build(graph, variant, refittable=False)
         # It names the last plan built for a graph of this shape.
         relative = cache_path(
-            "plans", [self.device, LARGEST_BATCH, structure_digest(graph)], ".txt"
+            "plans", [variants.REVISION, self.device, structure_digest(graph)], ".txt"
         )
-        if relative.exists() and (donor := relative.with_name(relative.read_text())).exists():
+        name = relative.read_text(errors="replace") if relative.exists() else None
+        donor = next((path for path in relative.parent.glob("*.plan") if path.name == name), None)
+        if donor and is_intact(donor):
             try:
                 return self._refit(donor.read_bytes(), graph, variant)
             except FewsightError as error:

@@ -1,13 +1,16 @@
 """The choice among GPU engines, and TensorRT's life cycle: on fakes, and on a real GPU."""
 
 import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import onnx
 import onnxruntime
 import pytest
 import torch
 
-from fewsight.export.engines import gpu
+from fewsight.export.engines import gpu, trial
 from fewsight.export.engines.tensorrt.library import tensorrt_library
 from fewsight.runtime import AdaptOptions, FewsightError, Recognizer, adapt
 from fewsight.runtime.adaptation.fitting import encoder_tuning
@@ -15,6 +18,7 @@ from fewsight.toolkit.common.errors import UnavailableError
 from fewsight.toolkit.model.storage import StoredModel
 from support.drawing import COLOURS, swatch, swatches
 
+WITH_CENTRE = Path(__file__).parents[2] / "promises" / "format-1" / "adapted"
 PICTURES = [swatch(colour, 70) for colour in COLOURS]
 
 without_gpu = pytest.mark.skipif(gpu.gpu_name() is not None, reason="needs a machine with no GPU")
@@ -79,6 +83,52 @@ def test_an_upgrade_or_a_damaged_plan_means_a_new_build(model, fake_gpu):
     assert_answers_as_cpu(Recognizer.load(model), model)
     assert fake_gpu.builds == 3
     assert fake_gpu.timings_seen == [b"", b"timings", b""]
+
+
+def test_a_passing_failure_to_load_spares_the_plan(model, fake_gpu):
+    Recognizer.load(model)
+    fake_gpu.faults.add("load")
+
+    with pytest.raises(FewsightError, match="out of memory"):
+        Recognizer.load(model, engine="tensorrt")
+    fake_gpu.faults.clear()
+
+    assert (Recognizer.load(model).engine, fake_gpu.builds) == ("tensorrt, fp16", 1)
+
+
+@pytest.mark.parametrize(("failures", "then"), [(1, "fp16"), (2, "fp32")])
+def test_a_failed_fp16_build_is_tried_again_but_not_at_every_start(
+    model, fake_gpu, monkeypatch, failures, then
+):
+    fake_gpu.faults.add("fp16 build")
+    for _ in range(failures):
+        assert Recognizer.load(model).engine == "tensorrt, fp32"
+    fake_gpu.faults.clear()
+
+    assert Recognizer.load(model).engine == f"tensorrt, {then}"
+    monkeypatch.setattr(trial, "_PAUSE_SECONDS", 0)
+    assert Recognizer.load(model).engine == "tensorrt, fp16"
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_a_cached_plan_is_for_one_picture_and_names_every_weight(fake_gpu, precision):
+    recognizer = Recognizer.load(WITH_CENTRE, engine="tensorrt", precision=precision)
+
+    plan = recognizer._folder.current.engine.file.read_bytes()
+    nodes = onnx.load_from_string(plan.partition(b"\n")[2]).graph.node
+    assert {len(node.input) for node in nodes if node.op_type == "LayerNormalization"} == {3}
+    assert fake_gpu.largest_batches == [1]
+
+
+def test_a_torch_engine_is_freed_without_the_garbage_collector(model):
+    gc.disable()
+    try:
+        recognizer = Recognizer.load(model, engine="torch", precision="fp32")
+        backend = weakref.ref(recognizer._folder.current.engine.backend)
+        del recognizer
+        assert backend() is None
+    finally:
+        gc.enable()
 
 
 def test_an_old_tensorrt_is_named(model, fake_gpu):

@@ -1,18 +1,23 @@
 from types import SimpleNamespace
+from weakref import WeakValueDictionary
 
+import onnx
 import pytest
 
-from fewsight.export.engines import selection
+from fewsight.export.engines import providers, selection, trial
 from fewsight.export.engines.selection import open_engine
 from fewsight.export.precision import parity
 from fewsight.export.precision.reference_probes import ReferenceProbes
+from fewsight.runtime.adaptation import editing
 from fewsight.toolkit.common.errors import FewsightError
 from fewsight.toolkit.model.manifest import Manifest
 from fewsight.toolkit.model.storage import StoredModel, writing
+from support.drawing import swatch
 
 
 @pytest.fixture(autouse=True)
 def empty_cache(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(selection, "_in_use", WeakValueDictionary())
     monkeypatch.setenv("FEWSIGHT_CACHE", str(tmp_path / "cache"))
 
 
@@ -22,7 +27,7 @@ def opened(folder, precision="auto"):
 
 def time_int8(monkeypatch, speed_up):
     """FP32 comes first."""
-    monkeypatch.setattr(selection, "_seconds", lambda rivals, _: [1.0, 1 / speed_up][: len(rivals)])
+    monkeypatch.setattr(trial, "_seconds", lambda rivals, _: [1.0, 1 / speed_up][: len(rivals)])
 
 
 @pytest.mark.parametrize(("speed_up", "expected"), [(2.0, "int8"), (1.0, "fp32")])
@@ -42,9 +47,9 @@ def test_other_work_on_the_device_does_not_decide_which_graph_is_faster(monkeypa
 
         return SimpleNamespace(embed=embed)
 
-    monkeypatch.setattr(selection, "time", SimpleNamespace(perf_counter=lambda: sum(steps)))
+    monkeypatch.setattr(trial, "time", SimpleNamespace(perf_counter=lambda: sum(steps)))
 
-    assert selection._seconds([backend(3), backend(2)], [None]) == [3, 2]
+    assert trial._seconds([backend(3), backend(2)], [None]) == [3, 2]
 
 
 def test_int8_that_disagrees_is_left_by_auto_and_refused_by_name(model, monkeypatch):
@@ -62,6 +67,50 @@ def test_a_damaged_cache_is_rebuilt(model):
     graph.write_bytes(sound[:100])
 
     assert opened(model, "int8").file.read_bytes() == sound
+
+
+def test_so_is_one_whose_damage_hardly_shows(model):
+    path = opened(model, "int8").file
+    sound, graph = path.read_bytes(), onnx.load(path)
+    weight = max(graph.graph.initializer, key=lambda tensor: len(tensor.raw_data))
+    weight.raw_data = bytes([weight.raw_data[0] ^ 1]) + weight.raw_data[1:]
+    onnx.save(graph, path)
+
+    assert opened(model, "int8").file.read_bytes() == sound
+
+
+@pytest.fixture
+def loads(monkeypatch):
+    """The variants that are loaded."""
+    seen, load = [], providers.Cpu.load
+    monkeypatch.setattr(providers.Cpu, "load", lambda p, name: seen.append(name) or load(p, name))
+    return seen
+
+
+def test_an_edit_keeps_the_engine_and_a_restart_needs_no_trial(own_model, monkeypatch, loads):
+    time_int8(monkeypatch, 2.0)
+    engine = opened(own_model)
+    variant = engine.variant
+    editing.add_examples(own_model, "yellow", [swatch("yellow", n) for n in range(3)])
+    loads.clear()
+
+    assert opened(own_model) is engine
+    assert loads == []
+    del engine
+    assert opened(own_model).variant == variant
+    assert loads == [variant]
+
+
+def test_an_engine_that_no_longer_agrees_gives_way_and_stays_away(model, monkeypatch):
+    time_int8(monkeypatch, 2.0)
+    first = opened(model)
+
+    with monkeypatch.context() as stricter:
+        stricter.setattr(parity, "SCORE_TOLERANCE", 1e-4)
+        second = opened(model)
+
+    assert (first.variant[:4], second.variant) == ("int8", "fp32")
+    assert opened(model) is second
 
 
 def test_a_cache_that_cannot_be_written_means_fp32(model, tmp_path, caplog):

@@ -30,6 +30,18 @@ def test_doctor_starts_and_reports_when_a_package_is_broken(tmp_path):
     assert "built for another NumPy. Install it again" in done.stdout
 
 
+@pytest.mark.slow
+def test_doctor_outlives_an_onnx_runtime_that_kills_its_process(tmp_path):
+    (tmp_path / "onnxruntime.py").write_text("import os; os.kill(os.getpid(), 9)")
+    (tmp_path / "torch.py").write_text("__version__ = '2.5.0a0+872d972e41.nv24.08'")
+
+    done = fewsight("doctor", status=1, env={"PYTHONPATH": str(tmp_path)})
+
+    assert "nvpmodel" in done.stdout
+    assert "nv24.08 is too old" in done.stdout
+    assert "GStreamer" in done.stdout
+
+
 def test_clashing_packages_get_their_remedy(monkeypatch):
     both = [SimpleNamespace(metadata={"Name": name}) for name in ("onnxruntime", "onnxruntime_gpu")]
     monkeypatch.setattr(doctor, "distributions", lambda: both)

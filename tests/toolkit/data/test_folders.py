@@ -41,6 +41,8 @@ def test_a_toy_train_is_a_class(tmp_path):
         (["1.jpg"], "no class folders"),
         (["a/notes.txt"], "no pictures"),
         (["train/a/1.jpg", "test/a/1.jpg"], "holds splits"),
+        (["train/a/1.jpg", "test/1.jpg"], "such as .*train"),
+        (["train/1.jpg", "Valid/1.jpg", "test/1.jpg"], "in no class folders"),
     ],
 )
 def test_a_wrong_layout_is_named(tmp_path, names, cause):

@@ -57,7 +57,8 @@ def probes(request, tmp_path_factory, benchmark):
 def test_every_encoder_builds_in_every_precision(builder, probes, variant):
     few = replace(probes, calibration=probes.calibration[:2])
     # One of the three has the head too.
-    graph = standalone._graph(few, variant, ExportOptions(with_head=variant == variants.FP16), {})
+    options = ExportOptions(with_head=variant == variants.FP16)
+    graph = standalone._graph(few, variant, options, {}, is_plan=True)
 
     plan = builder.build(graph, refittable=False)
 

@@ -1,0 +1,149 @@
+"""Trying one engine's variants on this device, and caching what they were measured to do.
+
+The measurements depend on the graph and the probes, never on the head. A model whose classes or
+threshold have changed is judged from them, with nothing run again.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...toolkit.common.arrays import Floats, Pixels
+from ...toolkit.common.errors import FewsightError, UnavailableError, UsageError
+from ...toolkit.common.files import cache_path, cached, replace_cached
+from ...toolkit.common.progress import log, working
+from ..graph.comparison import FP32_TOLERANCE, relative_error
+from ..precision.reference_probes import ReferenceProbes
+from ..precision.variants import FP32, REVISION, FallbackOrder
+from .interface import Backend, EngineProvider
+
+_REQUIRED_GAIN = 1.1  # A lower precision that is no faster than this is not worth its error.
+_TIMINGS = 12
+# One failure may be a passing one. A variant that keeps failing would cost each start a build.
+_FAILURES_BEFORE_PAUSE, _PAUSE_SECONDS = 2, 24 * 3600
+
+
+@dataclass(frozen=True)
+class Candidate:
+    variant: str
+    embeddings: Floats  # of the probes
+    disagreement: str | None  # with FP32, through the model's head
+    seconds: float = 0.0
+
+
+def disagreement(probes: ReferenceProbes, variant: str, embeddings: Floats) -> str | None:
+    """How a variant's embeddings of the probes fail to agree with FP32; None if they agree."""
+    error, found = relative_error(probes.reference, embeddings), probes.judge(embeddings)
+    if found.holds and (variant != FP32 or error <= FP32_TOLERANCE):
+        return None
+    return f"in {variant}, embeddings are {error:.1%} off, {found}"
+
+
+class Trial:
+    """One engine, for one model, on this device."""
+
+    def __init__(self, probes: ReferenceProbes, provider: EngineProvider, precision: str) -> None:
+        self.probes, self.provider, self.precision = probes, provider, precision
+        self._failures: dict[Path, list[str]] = {}
+
+    def best(self) -> Candidate:
+        """The quickest variant that agrees with FP32, or else one that says why none does."""
+        name, precision = self.provider.name, self.precision
+        # Finding the orders may read the whole graph.
+        orders = _stored(self._path(precision, "orders"), self._fallback_orders)
+        if not orders:
+            raise UnavailableError(
+                f"The {name} engine has no {precision.upper()} here. Use --precision auto."
+            )
+        *preferred, last = orders[0]
+        first = self._first_agreeing(preferred) or self._candidate(last)
+        if first.disagreement:
+            return first
+        rivals = [first, *filter(None, map(self._first_agreeing, orders[1:]))]
+        # They count only now, since a fault of the whole engine says nothing about a variant.
+        for path, causes in self._failures.items():
+            replace_cached(path, json.dumps(causes).encode())
+        variants = [rival.variant for rival in rivals]
+        times = _stored(self._path(variants, "seconds"), lambda: self._time(variants))
+        best, *others = (replace(r, seconds=s) for r, s in zip(rivals, times, strict=True))
+        for rival in others:
+            if _REQUIRED_GAIN * rival.seconds < best.seconds:
+                best = rival
+        return best
+
+    def forget(self, variant: str) -> None:
+        self.provider.forget(variant)
+        self._embeddings_path(variant).unlink(missing_ok=True)
+
+    def _fallback_orders(self) -> list[FallbackOrder]:
+        return self.provider.fallback_orders(self.precision)
+
+    def _first_agreeing(self, order: Sequence[str]) -> Candidate | None:
+        """Among variants that the engine can do without, so that a failure is only a warning."""
+        for variant in order:
+            failures = self._path(variant, "failures")
+            if len(causes := _recent_failures(failures)) >= _FAILURES_BEFORE_PAUSE:
+                log.warning("%s is passed over for a day. %s", variant, causes[-1])
+                continue
+            try:
+                if not (candidate := self._candidate(variant)).disagreement:
+                    return candidate
+            except UsageError:  # It has no pictures to calibrate with.
+                continue
+            except UnavailableError:
+                raise
+            except FewsightError as error:
+                log.warning("%s is passed over. %s", variant, cause := str(error))
+                self._failures[failures] = [*causes, cause]
+        return None
+
+    def _candidate(self, variant: str) -> Candidate:
+        def embed() -> object:
+            with working(f"Comparing {self.provider.name}, {variant} with FP32"):
+                return self.provider.load(variant).embed(self.probes.pixels).tolist()
+
+        embeddings = np.array(_stored(self._embeddings_path(variant), embed), np.float32)
+        return Candidate(variant, embeddings, disagreement(self.probes, variant, embeddings))
+
+    def _time(self, variants: list[str]) -> list[float]:
+        # Loaded again, so that none was held in memory while another was made.
+        with working(f"Finding the fastest {self.provider.name} graph"):
+            return _seconds(list(map(self.provider.load, variants)), self.probes.pixels)
+
+    def _embeddings_path(self, variant: str) -> Path:
+        return self._path(variant, self.probes.pixels_key, self.probes.calibration_key)
+
+    def _path(self, *key: object) -> Path:
+        engine = [self.provider.name, self.provider.device]
+        return cache_path("verdicts", [REVISION, engine, self.probes.graph_key, key], ".json")
+
+
+def _stored(path: Path, compute: Callable[[], object]) -> Any:
+    return json.loads(cached(path, lambda: json.dumps(compute()).encode()).read_bytes())
+
+
+def _recent_failures(path: Path) -> list[str]:
+    with suppress(OSError, ValueError):
+        if 0 <= time.time() - path.stat().st_mtime < _PAUSE_SECONDS:
+            return list(json.loads(path.read_bytes()))
+    return []
+
+
+def _seconds(backends: Sequence[Backend], pixels: Pixels) -> list[float]:
+    """The least of a few tries each. They take turns, so that other work slows them alike."""
+    least = [math.inf] * len(backends)
+    for _ in range(_TIMINGS):
+        for place, backend in enumerate(backends):
+            start = time.perf_counter()
+            backend.embed(pixels[:1])
+            least[place] = min(least[place], time.perf_counter() - start)
+    return least
