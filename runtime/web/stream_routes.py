@@ -66,7 +66,7 @@ def stream_routes(
     async def frame(after: int | None = None) -> Response:
         """The camera's picture, once it is not frame `after`; 204 if none comes in two seconds.
 
-        The header `Fewsight-Crop` holds its view.
+        The header `Fewsight-View` holds its view.
         """
         end = time.monotonic() + _PATIENCE
         while (step := monitor.shown) is None or number_of(step) == after:
@@ -77,7 +77,7 @@ def stream_routes(
         for thing in found["things"]:
             (thing["result"] or {}).pop("candidates", None)  # A header must stay short.
         picture = await run_in_threadpool(monitor.preview, step)
-        return Response(picture, 200, {"Fewsight-Crop": json.dumps(found)}, "image/jpeg")
+        return Response(picture, 200, {"Fewsight-View": json.dumps(found)}, "image/jpeg")
 
     @routes.get("/api/events", response_class=StreamingResponse)
     async def events(last_event_id: Annotated[int | None, Header()] = None) -> StreamingResponse:
