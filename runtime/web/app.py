@@ -1,6 +1,9 @@
 """The web application: the page, the routes, and the guard before them."""
 
+import inspect
 import threading
+from contextlib import suppress
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -12,13 +15,14 @@ from fastapi.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from ...toolkit.common.errors import FewsightError, user_message
-from .errors import GoneError, NotNowError
+from .errors import GoneError, NotNowError, RequestError
 from .guard import PAGE_FOLDER, Access, Guard
 from .model_editor import ModelEditor
 from .model_routes import model_routes
 from .monitor import Monitor
 from .regions import SavedRegion
 from .stream_routes import stream_routes
+from .wording import for_page
 
 _PAGE = Path(__file__).with_name("static")
 _STATUSES = {GoneError: 404, NotNowError: 409, FewsightError: 400, OSError: 500}
@@ -38,14 +42,17 @@ def make_app(
         docs_url=None,  # FastAPI's own pages load from a CDN.
         redoc_url=None,
         telemetry={"auto_configure": False},  # It would export to any OTEL_* address.
-        dependencies=[Depends(HTTPBearer(auto_error=False))],  # for OpenAPI; the guard checks it
+        dependencies=[
+            Depends(HTTPBearer(auto_error=False)),  # for OpenAPI; the guard checks it
+            Depends(_refuse_unknown_fields),
+        ],
         generate_unique_id_function=lambda route: route.name,
     )
     app.include_router(stream_routes(monitor, editor, region, stop))
     app.include_router(model_routes(monitor, editor))
     app.mount(PAGE_FOLDER, StaticFiles(directory=_PAGE))
     for kind in (*_STATUSES, RequestValidationError):
-        app.add_exception_handler(kind, _refusal)
+        app.add_exception_handler(kind, partial(_refusal, editor.path))
 
     @app.get("/", include_in_schema=False)
     async def page() -> FileResponse:
@@ -60,10 +67,26 @@ def make_app(
     return Guard(app, access)
 
 
-async def _refusal(_: Request, error: Exception) -> Response:
+async def _refuse_unknown_fields(request: Request) -> None:
+    """Check forms, and bodies sent to a route that takes none. A JSON `body` checks itself."""
+    known = inspect.signature(request.scope["endpoint"]).parameters
+    if request.method == "GET" or "body" in known:
+        return
+    given = list(await request.form())
+    if request.headers.get("content-type", "").startswith("application/json"):
+        with suppress(TypeError, ValueError):  # What is no JSON object has no fields.
+            given = list(dict(await request.json()))
+    if unknown := [name for name in given if name not in known]:
+        faults = [{"loc": ("body", name), "msg": "There is no such field"} for name in unknown]
+        raise RequestValidationError(faults)
+
+
+async def _refusal(model: Path, _: Request, error: Exception) -> Response:
     """`detail` is always a sentence."""
     if isinstance(error, RequestValidationError):
         faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors())
         return JSONResponse({"detail": " ".join(faults)}, 422)
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
-    return JSONResponse({"detail": user_message(error)}, status)
+    text = user_message(error) or ""
+    detail = text if isinstance(error, RequestError) else for_page(text, model)
+    return JSONResponse({"detail": detail}, status)

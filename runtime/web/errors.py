@@ -1,11 +1,15 @@
-"""The faults that have an HTTP status of their own."""
+"""The faults that the routes themselves find."""
 
 from ...toolkit.common.errors import FewsightError
 
 
-class GoneError(FewsightError):
+class RequestError(FewsightError):
+    """Its message is written for the page, and is shown as it is."""
+
+
+class GoneError(RequestError):
     """What a request names is not there; someone else may just have removed it."""
 
 
-class NotNowError(FewsightError):
+class NotNowError(RequestError):
     """The request is sound, and may succeed later."""

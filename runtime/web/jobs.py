@@ -12,15 +12,18 @@ from dataclasses import replace
 from multiprocessing.connection import Connection
 
 from ...toolkit.common.errors import user_message
-from ...toolkit.common.progress import listener
+from ...toolkit.common.progress import listener, log
 from .schemas import JobKind, JobState
 
 _KILLED = -9  # Windows has no signal.SIGKILL.
 
 
 class Job:
-    def __init__(self, kind: JobKind, work: Callable[[], object], then: Callable[[], None]) -> None:
-        """`work` is pickled. `then` runs here however it ends, before the job counts as over."""
+    def __init__(self, kind: JobKind, work: Callable[[], object], then: Callable[[], bool]) -> None:
+        """`work` is pickled. `then` runs here however it ends, before the job counts as over.
+
+        `then` returns whether the work has taken effect, as it may have just before a kill.
+        """
         self.state = JobState(kind, "running", "Starting")
         self._is_cancelled = False
         context = multiprocessing.get_context("spawn")
@@ -45,21 +48,36 @@ class Job:
         self._process.kill()
         return self.wait()
 
-    def _attend(self, news: Connection, then: Callable[[], None]) -> None:
-        with news, suppress(EOFError):
-            while True:
-                self.state = replace(self.state, **news.recv())
-        self._process.join()
-        then()
-        code, error = self._process.exitcode, self.state.error
+    def _attend(self, news: Connection, then: Callable[[], bool]) -> None:
+        kind = self.state.kind
+        try:
+            self._follow(news)
+            self.state = JobState(kind, "done") if then() else self._outcome()
+        except Exception as error:  # A job that stayed "running" would block every change.
+            self.state = JobState(kind, "failed", error=user_message(error) or repr(error))
+        if self.state.error:
+            log.warning("The background job (%s) failed. %s", kind, self.state.error)
+
+    def _follow(self, news: Connection) -> None:
+        try:
+            with news, suppress(EOFError, OSError):  # A kill may cut a message short.
+                while True:
+                    self.state = replace(self.state, **news.recv())
+        except Exception:
+            self._process.kill()
+            raise
+        finally:
+            self._process.join()
+
+    def _outcome(self) -> JobState:
+        kind, code, error = self.state.kind, self._process.exitcode, self.state.error
         if code == 0 and error is None:
-            self.state = JobState(self.state.kind, "done")
-        elif self._is_cancelled:
-            self.state = JobState(self.state.kind, "cancelled")
-        else:
-            cause = "memory ran out" if code == _KILLED else "see the server's output"
-            error = error or f"It ended early, with status {code}; perhaps {cause}."
-            self.state = JobState(self.state.kind, "failed", error=error)
+            return JobState(kind, "done")
+        if self._is_cancelled:
+            return JobState(kind, "cancelled")
+        cause = "perhaps memory ran out" if code == _KILLED else "the device's log says why"
+        error = error or f"It ended early, with status {code}; {cause}."
+        return JobState(kind, "failed", error=error)
 
 
 def _perform(work: Callable[[], object], news: Connection) -> None:
@@ -77,5 +95,7 @@ def _perform(work: Callable[[], object], news: Connection) -> None:
 
 def _end_with_server() -> None:
     if server := multiprocessing.parent_process():
-        server.join()
-        os._exit(1)
+        try:
+            server.join()
+        finally:
+            os._exit(1)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 
+from .health import health_of, is_healthy
 from .model_editor import ModelEditor
 from .monitor import Monitor
 
@@ -16,14 +17,17 @@ class Metrics:
 
     def collect(self) -> Iterator[Metric]:
         monitor, model, job = self._monitor, self._editor.model, self._editor.job
-        camera = monitor.camera()
+        camera, health = monitor.camera(), health_of(monitor, self._editor)
         for name, about, count in [
             ("frames", "Frames that were looked at.", monitor.frames),
             ("stale_frames", "Frames that a newer one overtook.", monitor.stale_frames),
             ("camera_losses", "Times that the camera was lost.", monitor.losses),
+            ("camera_moves", "Times that a fixed camera was knocked.", monitor.moves),
         ]:
             yield CounterMetricFamily(f"fewsight_{name}", about, count)
         for name, about, value in [
+            ("healthy", "Whether the health route answers 200.", is_healthy(health)),
+            ("model_error", "Whether the stored model fails to load.", bool(health.model_error)),
             ("camera_up", "Whether the camera gives pictures.", camera.state == "live"),
             ("frame_rate", "Frames looked at in a second.", camera.frame_rate),
             ("classes", "Classes of the model.", len(model.manifest.classes) if model else 0),

@@ -6,15 +6,25 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 from ...toolkit.choices import DEFAULT_ENCODER, Mode
 from ...toolkit.common.arrays import Pixels
-from ...toolkit.common.errors import FewsightError, UsageError
+from ...toolkit.common.errors import FewsightError, UsageError, user_message
 from ...toolkit.common.progress import log
+from ...toolkit.model.examples import Examples
 from ...toolkit.model.manifest import Manifest, Target
-from ...toolkit.model.storage import MANIFEST, StoredModel, TrainedModel, require_model_target
+from ...toolkit.model.storage import (
+    MANIFEST,
+    PREVIOUS,
+    StoredModel,
+    TrainedModel,
+    require_model_target,
+    writing,
+)
 from ..adaptation import editing
 from ..adaptation.options import AdaptOptions
 from ..adaptation.pipeline import adapt
@@ -24,10 +34,12 @@ from ..inference.hot_reload import ModelFolder
 from ..inference.loaded_model import LoadedModel
 from ..results import Result
 from .catalogue import NO_CONTENTS, Contents, contents_of
-from .errors import GoneError, NotNowError
+from .errors import GoneError, NotNowError, RequestError
 from .jobs import Job
+from .lessons import Lesson, sifted
 from .options import ServeOptions
 from .schemas import JobKind, JobState, Taught
+from .wording import catalogue_for_page, for_page
 
 
 class _EmptyModel:
@@ -41,24 +53,38 @@ class _EmptyModel:
 
 class ModelEditor:
     def __init__(self, path: Path, options: ServeOptions) -> None:
-        self._path, self._options = path, options
+        self.path, self._options = path.absolute(), options
         self._folder: ModelFolder | None = None
         self._job: Job | None = None
-        self._contents, self._load_error = NO_CONTENTS, ""
+        self._contents = NO_CONTENTS
+        self._load_error: str | None = None  # while there is no `_folder`
         self._changing, self._reading, self._opening = (threading.Lock() for _ in range(3))
         require_model_target(path, Manifest)
         if (path / MANIFEST).exists():
-            self._folder = ModelFolder(path, options.engine, options.precision)
+            self._folder = ModelFolder(self.path, options.engine, options.precision)
         elif options.start is not None:
             TrainedModel.open(options.start).require_size(options.size)
 
     @property
     def model(self) -> LoadedModel | None:
-        return self._folder.current if self._folder else None
+        return folder.current if (folder := self._folder) else None
+
+    @property
+    def load_error(self) -> str | None:
+        """Why the stored model is not the one in use."""
+        error = folder.load_error if (folder := self._folder) else self._load_error
+        return error and for_page(error, self.path)
+
+    @property
+    def can_undo(self) -> bool:
+        return os.path.exists(self.path / PREVIOUS)  # noqa: PTH110  (It never raises.)
 
     @property
     def job(self) -> JobState | None:
-        return self._job.state if self._job else None
+        if self._job is None:
+            return None
+        state = self._job.state
+        return replace(state, error=state.error and for_page(state.error, self.path))
 
     @property
     def current(self) -> Classifier:
@@ -73,50 +99,67 @@ class ModelEditor:
             self._start("encoder", partial(pretrained_graph, name, self._options.size))
 
     def refresh(self) -> None:
-        """Shot up what a job, or another process, has stored."""
+        """Load what a job, or another process, has stored."""
         with self._opening:
             if self._folder:
                 self._folder.refresh()
-            elif (self._path / MANIFEST).exists():
-                try:
+                return
+            try:
+                if (self.path / MANIFEST).exists():
                     options = self._options
-                    self._folder = ModelFolder(self._path, options.engine, options.precision)
-                except (FewsightError, OSError) as error:
-                    if str(error) != self._load_error:
-                        log.warning("%s", error)
-                    self._load_error = str(error)
+                    self._folder = ModelFolder(self.path, options.engine, options.precision)
+                self._load_error = None
+            except Exception as error:  # The next try may succeed.
+                if (message := user_message(error) or repr(error)) != self._load_error:
+                    log.warning("%s", message)
+                self._load_error = message
 
     def contents(self) -> Contents:
         with self._reading:
-            if self.model and self._contents.catalogue.model != self.model.id:
-                self._contents = contents_of(StoredModel.open(self._path))
+            if (model := self.model) is None:
+                return NO_CONTENTS
+            if self._contents.catalogue.model != model.id:
+                contents = contents_of(stored := StoredModel.open(self.path))
+                worded = catalogue_for_page(contents.catalogue, Examples.read(stored), self.path)
+                self._contents = replace(contents, catalogue=worded)
             return self._contents
 
-    def teach(self, name: str, pictures: Sequence[Path]) -> Taught:
+    def teach(self, name: str, lesson: Lesson) -> Taught:
+        """Teach the pictures that are readable and new, and name the others."""
         name = checked_name(name).strip()
         with self._change(needs_model=False):
-            if (self._path / MANIFEST).exists():
-                before = {entry.name: entry.examples for entry in self._stored().classes}
-                editing.add_examples(self._path, name, pictures)
+            model = StoredModel.open(self.path) if (self.path / MANIFEST).exists() else None
+            pictures, unreadable, duplicates = sifted(lesson, model)
+            if not pictures:
+                raise RequestError("\n".join(unreadable + duplicates))
+            if model:
+                editing.add_examples(self.path, name, pictures)
             else:
-                before = {}
                 self._create(name, pictures)
             entry = next(entry for entry in self._stored().classes if entry.name == name)
-        return Taught(entry.id, name, entry.examples - before.get(name, 0), [])
+        before = sum(c.examples for c in model.manifest.classes if c.name == name) if model else 0
+        return Taught(entry.id, name, entry.examples - before, unreadable, duplicates)
 
     def rename(self, class_id: int, name: str) -> None:
         with self._change():
-            editing.rename_class(self._path, self._name_of(class_id), name.strip())
+            editing.rename_class(self.path, self._name_of(class_id), name.strip())
 
     def remove(self, class_id: int) -> None:
+        """A model needs a class, so with its last one the model itself is set aside."""
         with self._change():
-            editing.remove_class(self._path, self._name_of(class_id))
+            with writing(self.path, Manifest), self._opening:
+                name = self._name_of(class_id)
+                if len(self._stored().classes) == 1:
+                    (self.path / MANIFEST).replace(self.path / PREVIOUS)
+                    self._folder = None
+                    return
+            editing.remove_class(self.path, name)
 
     def remove_example(self, class_id: int, key: str) -> None:
         with self._change():
             self.refresh()
             self.example(class_id, key)
-            editing.remove_example(self._path, key)
+            editing.remove_example(self.path, key)
 
     def example(self, class_id: int, key: str) -> bytes:
         contents = self.contents()
@@ -126,24 +169,28 @@ class ModelEditor:
 
     def calibrate(self, target: Target | None) -> None:
         with self._change():
-            editing.calibrate(self._path, target, None)
+            editing.calibrate(self.path, target, None)
 
     def undo(self) -> None:
-        with self._change():
-            editing.rollback(self._path)
+        with self._change(needs_model=not self.can_undo):
+            if (self.path / MANIFEST).exists():
+                editing.rollback(self.path)
+            else:
+                with writing(self.path, Manifest):
+                    (self.path / PREVIOUS).replace(self.path / MANIFEST)
 
     def train(self, mode: Mode) -> JobState:
         with self._change():
-            if len(self._stored().classes) < 2:
+            if len((before := self._stored()).classes) < 2:
                 raise UsageError("Training needs two classes or more. Teach another thing first.")
-            return self._start(
-                mode, partial(adapt, self._path, None, AdaptOptions(mode=mode))
-            ).state
+            work = partial(adapt, self.path, None, AdaptOptions(mode=mode))
+            return self._start(mode, work, lambda now: _is_retrained(before, now, mode)).state
 
     def cancel(self) -> JobState:
         if not (self._job and self._job.is_running):
             raise GoneError("No training is running.")
-        return self._job.cancel()
+        self._job.cancel()
+        return cast(JobState, self.job)
 
     def close(self) -> None:
         if self._job:
@@ -161,26 +208,50 @@ class ModelEditor:
                 raise NotNowError("Training is running. Wait for it, or cancel it.")
             yield
             self.refresh()
-            is_training = self._job and self._job.is_running
-            if self._folder and self._folder.load_error and not is_training:
-                raise FewsightError(f"That is stored, but not in effect. {self._folder.load_error}")
+            if not (self._job and self._job.is_running):
+                self._require_in_effect()
+
+    def _require_in_effect(self) -> None:
+        if error := self.load_error:
+            raise FewsightError(f"That is stored, but not in effect. {error}")
 
     def _create(self, name: str, pictures: Sequence[Path]) -> None:
-        work = partial(adapt, {name: pictures}, self._path, self._options.first_lesson())
-        if (end := self._start("instant", work).wait()).state != "done":
+        work = partial(adapt, {name: pictures}, self.path, self._options.first_lesson())
+        end = self._start("instant", work, lambda now: now.labels == [name]).wait()
+        if end.state != "done":
             raise FewsightError(end.error or "Teaching was cancelled.")
-        if self._folder is None:
-            raise FewsightError(self._load_error)
 
-    def _start(self, kind: JobKind, work: Callable[[], object]) -> Job:
-        self._job = Job(kind, work, self.refresh)
+    def _start(
+        self,
+        kind: JobKind,
+        work: Callable[[], object],
+        is_result: Callable[[Manifest], bool] | None = None,
+    ) -> Job:
+        """`is_result` tells whether a stored model is the one that `work` makes."""
+
+        def load_result() -> bool:
+            self.refresh()
+            if not (is_result and (self.path / MANIFEST).exists() and is_result(self._stored())):
+                return False
+            self._require_in_effect()
+            return True
+
+        self._job = Job(kind, work, load_result)
         return self._job
 
     def _stored(self) -> Manifest:
-        return StoredModel.open(self._path).manifest
+        return StoredModel.open(self.path).manifest
 
     def _name_of(self, class_id: int) -> str:
         for entry in self._stored().classes:
             if entry.id == class_id:
                 return entry.name
         raise GoneError("That class is no longer there.")
+
+
+def _is_retrained(before: Manifest, now: Manifest, mode: Mode) -> bool:
+    """Another process may have edited the model meanwhile, which changes its classes or target."""
+    is_edited = (
+        now.classes != before.classes or now.operating_point.target != before.operating_point.target
+    )
+    return now.id != before.id and now.adaptation.mode == mode and not is_edited

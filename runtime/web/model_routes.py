@@ -1,7 +1,5 @@
 """The routes that ask and change the model."""
 
-import re
-import shutil
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,9 +7,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, File, Form, Response, UploadFile
 
-from ...toolkit.common.errors import FewsightError, UnreadableError
-from ...toolkit.data.pictures import read_picture, read_picture_file
-from .errors import NotNowError
+from ...toolkit.common.errors import UnreadableError
+from ...toolkit.data.pictures import read_picture_file
+from .errors import NotNowError, RequestError
+from .lessons import saved
 from .model_editor import ModelEditor
 from .monitor import Monitor
 from .schemas import MAX_NAME, Catalogue, JobState, MessageJson, Naming, Taught, Threshold, Training
@@ -29,7 +28,7 @@ def model_routes(monitor: Monitor, editor: ModelEditor) -> APIRouter:
         try:
             pixels = read_picture_file(picture.file)
         except UnreadableError as error:
-            raise FewsightError(f"{picture.filename}: {error}.") from None
+            raise RequestError(f"{picture.filename}: {error}.") from None
         return replace(model.recognise([pixels]), source=picture.filename).to_dict()
 
     @routes.get("/classes")
@@ -47,22 +46,16 @@ def model_routes(monitor: Monitor, editor: ModelEditor) -> APIRouter:
         """Add a class, or examples of one: uploaded pictures, a take, or recent unknown things."""
         picks = monitor.takes.finish(take) if take else []
         if take and not picks:
-            raise FewsightError("No thing was in view. Hold the button while it is.")
+            raise RequestError("No thing was in view. Hold the button while it is.")
         picks += [pick for key in unknown or () for pick in monitor.history.pictures_of(key)]
+        if not (pictures or picks):
+            raise RequestError("Give pictures, a take or an unknown.")
         with TemporaryDirectory() as scratch:
-            paths, unreadable = _saved(pictures or [], Path(scratch))
-            paths += [pick.save(Path(scratch)) for pick in picks]
-            if not paths:
-                raise FewsightError(" ".join(unreadable) or "Give pictures, a take or an unknown.")
-            try:
-                taught = editor.teach(name, paths)
-            except FewsightError as error:
-                place = re.escape(scratch) + r"[/\\](\d+[/\\])?"
-                raise type(error)(re.sub(place, "", str(error))) from None
+            taught = editor.teach(name, saved(pictures or [], picks, Path(scratch)))
         monitor.takes.forget(take or "")
         for key in unknown or ():
             monitor.history.forget(key)
-        return replace(taught, unreadable=unreadable)
+        return taught
 
     @routes.patch("/classes/{class_id}", status_code=204)
     def rename(class_id: int, body: Naming) -> None:
@@ -71,7 +64,7 @@ def model_routes(monitor: Monitor, editor: ModelEditor) -> APIRouter:
 
     @routes.delete("/classes/{class_id}", status_code=204)
     def remove(class_id: int) -> None:
-        """Remove a class."""
+        """Remove a class. Without its last one, the model is as before the first lesson."""
         editor.remove(class_id)
 
     @routes.get("/classes/{class_id}/examples/{key}", response_class=Response, responses=JPEG)
@@ -102,24 +95,7 @@ def model_routes(monitor: Monitor, editor: ModelEditor) -> APIRouter:
 
     @routes.delete("/training")
     def cancel() -> JobState:
-        """Cancel it."""
+        """Cancel it. The state is "done" if the new model was already stored."""
         return editor.cancel()
 
     return routes
-
-
-def _saved(uploads: list[UploadFile], folder: Path) -> tuple[list[Path], list[str]]:
-    """The readable ones as files, and what is wrong with each of the others."""
-    paths, unreadable = [], []
-    for number, upload in enumerate(uploads):
-        # The name only serves to tell the user which picture is meant.
-        name = re.sub(r"[^\w. -]", "_", upload.filename or "")[-50:].lstrip(". ") or "picture"
-        (path := folder / str(number) / name).parent.mkdir()
-        with path.open("wb") as file:
-            shutil.copyfileobj(upload.file, file)
-        try:
-            read_picture(path)
-            paths.append(path)
-        except UnreadableError as error:
-            unreadable.append(f"{upload.filename}: {error}.")
-    return paths, unreadable

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
+from datetime import datetime
 from typing import cast
 
 import cv2
@@ -18,7 +19,7 @@ from ...toolkit.data.pictures import read_picture
 from ...toolkit.model.preprocessing import fitted
 from ..detection.crops import Crop
 from ..events.steps import CurrentModel, Step, Watcher
-from ..results import Box, SourceChange
+from ..results import Box, Cleared, Message, Result, SourceChange
 from ..sources.frames import Frame, within
 from ..sources.resolving import Clip, Live
 from ..station.options import WatchOptions
@@ -29,6 +30,7 @@ from .schemas import Camera, CameraState, InView, Thing
 from .takes import Takes
 
 PREVIEW_SIDE, PREVIEW_SECONDS = 960, 0.1
+STALL_SECONDS = 8.0
 _RATE_SECONDS = 3.0
 
 
@@ -40,28 +42,51 @@ class Monitor:
 
     def __init__(self, model: CurrentModel, part: Clip | Live, options: WatchOptions) -> None:
         self.options, self.history, self.takes = options, History(), Takes()
-        self.frames = self.stale_frames = self.losses = 0
+        self.frames = self.stale_frames = self.losses = self.moves = 0
         self.shown: Step | None = None  # at most one in PREVIEW_SECONDS
         self._model, self._part = model, part
         self._watcher: tuple[WatchOptions, Watcher] | None = None
         self._last: Step | None = None
         self._state: CameraState = "starting"
-        self._error: str | None = None
+        self._why_lost: str | None = None
+        self._misfit: str | None = None  # why the region does not fit the picture
+        self._moved_at: datetime | None = None
+        self._owes_empty = False  # A thing on the fixture was reported, and not yet its leaving.
         self._times: deque[float] = deque(maxlen=256)
         self._due, self._encoding = 0.0, threading.Lock()
         self._encoded: tuple[Step | None, bytes] = None, b""
 
     def see(self, frame: Frame) -> Step:
+        options, ended = self.options, Step()
+        if self._watcher and self._watcher[0] != options:
+            ended = self._end_region(frame)
         try:
-            if self._watcher is None or self._watcher[0] != self.options:
-                options = self.options
-                self._watcher = options, watcher_for(self._model, self._part, options)
-            step, self._error = self._watcher[1].see(frame), None
+            self._watcher = self._watcher or (
+                options,
+                watcher_for(self._model, self._part, options),
+            )
+            step, self._misfit = self._watcher[1].see(frame), None
             self.takes.feed(self)
         except UnreadableError as error:  # The picture must stay, so that the region can be mended.
-            if str(error) != self._error:
+            if str(error) != self._misfit:
                 log.warning("Nothing is recognised in %s: %s.", self._part.name, error)
-            step, self._error = Step(frame), str(error)
+            step, self._misfit = Step(frame), str(error)
+        step.messages[:0] = ended.messages
+        step.crops |= ended.crops
+        return step
+
+    def _end_region(self, frame: Frame) -> Step:
+        """Decide what is still in the old region, and report that a fixture's thing is over."""
+        step, self._watcher = self.finish(), None
+        if self.options.events and (self._owes_empty or any(map(_is_event, step.messages))):
+            step.messages.append(
+                Cleared(
+                    source=frame.source,
+                    frame=frame.index,
+                    time=frame.time,
+                    captured_at=frame.captured_at,
+                )
+            )
         return step
 
     def finish(self) -> Step:
@@ -76,21 +101,40 @@ class Monitor:
     def send(self, step: Step, is_live: bool) -> None:
         self.history.add(step)
         for message in step.messages:
-            if isinstance(message, SourceChange) and message.state == "lost":
-                self._state, self._error, self.losses = "lost", message.error, self.losses + 1
+            if isinstance(message, SourceChange):
+                self._note(message)
+            elif isinstance(message, Cleared) or _is_event(message):
+                self._owes_empty = _is_event(message)
         if step.frame:
             self._times.append(now := time.monotonic())
             self.frames += 1
             self.stale_frames += step.frame.dropped
-            self._last, self._state = step, "live"
+            self._last = step
+            self._state = "live" if self._state == "starting" else self._state
             if now >= self._due - PREVIEW_SECONDS / 4:
                 self.shown, self._due = step, max(now, self._due + PREVIEW_SECONDS)
+
+    def _note(self, change: SourceChange) -> None:
+        if change.state == "lost":
+            self._state, self._why_lost, self.losses = "lost", change.error, self.losses + 1
+        elif change.state == "back":
+            self._state = "starting"  # until its first frame
+        elif change.state == "moved":
+            self._moved_at, self.moves = change.at, self.moves + 1
 
     def camera(self) -> Camera:
         now = time.monotonic()
         times = [seen for seen in self._times.copy() if now - seen < _RATE_SECONDS]
         rate = (len(times) - 1) / (times[-1] - times[0]) if len(times) > 1 else 0.0
-        return Camera(self._part.name, self._state, self._error, round(rate, 1))
+        state, error = self._state, None
+        if state == "lost":
+            error = self._why_lost
+        elif state == "live":
+            # A loop that hangs, in an engine or an output, sends no message.
+            silence = now - self._times[-1]
+            stall = f"no picture has been looked at for {silence:.0f} s"
+            error = stall if silence > STALL_SECONDS else self._misfit
+        return Camera(self._part.name, state, error, round(rate, 1), self._moved_at)
 
     def set_roi(self, roi: Box | None) -> None:
         if roi is not None:
@@ -101,7 +145,7 @@ class Monitor:
         step = step or self._current()
         height, width = _pixels(step).shape[:2]
         things = [Thing(m.box, m.result.to_dict() if m.result else None) for m in step.overlays]
-        return InView(number_of(step), width, height, things)
+        return InView(number_of(step), width, height, things, self.takes.recordings())
 
     def preview(self, step: Step) -> bytes:
         """Made only if someone looks, and once for all who do."""
@@ -123,6 +167,10 @@ def number_of(step: Step) -> int:
 def as_jpeg(pixels: Pixels) -> bytes:
     settings = [cv2.IMWRITE_JPEG_QUALITY, 80]
     return cv2.imencode(".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), settings)[1].tobytes()
+
+
+def _is_event(message: Message) -> bool:
+    return isinstance(message, Result) and message.type == "event"
 
 
 def _pixels(step: Step) -> Pixels:

@@ -1,9 +1,10 @@
 """The bodies of requests and answers; OpenAPI is made from these."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveInt
 
 from ...toolkit.choices import Mode
 from ...toolkit.model.manifest import Target, Trust
@@ -32,6 +33,7 @@ class Camera:
     state: CameraState
     error: str | None
     frame_rate: float
+    moved_at: datetime | None  # when it was last knocked
 
 
 @dataclass(frozen=True)
@@ -41,11 +43,19 @@ class Thing:
 
 
 @dataclass(frozen=True)
+class Recording:
+    take: str
+    box: Box | None  # of the thing that it would teach; None while that is out of view
+    views: int
+
+
+@dataclass(frozen=True)
 class InView:
     frame: int
     width: int
     height: int
     things: list[Thing]
+    recordings: list[Recording]
 
 
 @dataclass(frozen=True)
@@ -65,12 +75,17 @@ class Status:
     job: JobState | None
     events: list[MessageJson]  # the newest first
     unknowns: list[Unknown]
+    model_error: str | None  # why the stored model is not the one in use
+    roi_warning: str | None  # why the region will not outlast a restart
+    can_undo: bool
 
 
 @dataclass(frozen=True)
 class Health:
     camera: CameraState
     model: str | None
+    camera_error: str | None
+    model_error: str | None
 
 
 @dataclass(frozen=True)
@@ -115,6 +130,7 @@ class Taught:
     name: str
     added: int
     unreadable: list[str]
+    duplicates: list[str]
 
 
 @dataclass(frozen=True)
@@ -122,21 +138,32 @@ class Started:
     id: str
 
 
+class _Request:
+    __pydantic_config__ = ConfigDict(extra="forbid")
+
+
+def _only_target_fields(given: object) -> object:
+    """`Target` itself ignores other fields, so that a newer release's manifest opens."""
+    if isinstance(given, dict) and (unknown := given.keys() - Target.model_fields.keys()):
+        raise ValueError(f"there is no field {min(unknown)!r}")
+    return given
+
+
 @dataclass(frozen=True)
-class Naming:
+class Naming(_Request):
     name: Annotated[str, Field(max_length=MAX_NAME)]
 
 
 @dataclass(frozen=True)
-class Threshold:
-    target: Target | None  # None for the balance
+class Threshold(_Request):
+    target: Annotated[Target | None, BeforeValidator(_only_target_fields)]  # None for the balance
 
 
 @dataclass(frozen=True)
-class Region:
+class Region(_Request):
     roi: tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt] | None
 
 
 @dataclass(frozen=True)
-class Training:
+class Training(_Request):
     mode: Mode

@@ -40,15 +40,17 @@ def serve(model: Path, source: str, options: ServeOptions) -> bool:
         listener = stack.enter_context(_listen(options.host, options.port))
         access, address = _access(options, *listener.getsockname()[:2])
         editor = stack.enter_context(closing(ModelEditor(model, options)))
-        region, watching = SavedRegion(model, part.name), options.watching()
-        watching = replace(watching, roi=watching.roi or region.read())
+        watching = options.watching()
+        region = SavedRegion(model, part, watching.roi)
+        watching = replace(watching, roi=region.read())
         monitor = Monitor(lambda: editor.current, part, watching)
         stop = stack.enter_context(until_signalled())
         labels = editor.model.manifest.labels if editor.model else []
 
         def outputs() -> Iterator[Output]:
             yield from open_outputs(options, labels, [source], stop)
-            stack.enter_context(_serving(make_app(monitor, editor, region, access, stop), listener))
+            app = make_app(monitor, editor, region, access, stop)
+            stack.enter_context(_serving(app, listener, stop))
             stack.callback(editor.close)  # A request may be waiting for a job.
             stack.callback(stop.set)
             editor.prepare()
@@ -100,7 +102,8 @@ def _access(options: ServeOptions, bound: str, port: int) -> tuple[Access, str]:
 
 
 @contextmanager
-def _serving(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
+def _serving(app: ASGIApp, listener: socket.socket, stop: threading.Event) -> Iterator[None]:
+    """Serve in a thread. If that ends by itself, `stop` is set and the run ends as a failure."""
     settings = uvicorn.Config(
         app,
         ws="none",
@@ -110,7 +113,19 @@ def _serving(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
         timeout_graceful_shutdown=2,
     )
     server = uvicorn.Server(settings)
-    (thread := threading.Thread(target=server.run, args=([listener],), daemon=True)).start()
+    faults: list[str] = []
+
+    def run() -> None:
+        cause = "it ended by itself"
+        try:
+            server.run([listener])
+        except (Exception, SystemExit) as error:  # uvicorn exits when it cannot start.
+            cause = repr(error)
+        if not server.should_exit:
+            faults.append(cause)
+            stop.set()
+
+    (thread := threading.Thread(target=run, daemon=True)).start()
     try:
         yield
     finally:
@@ -119,3 +134,5 @@ def _serving(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
             # A viewer that has stopped reading would keep its last answer unsent for ever.
             connection.loop.call_soon_threadsafe(connection.transport.abort)
         thread.join(5)
+    if faults:
+        raise FewsightError(f"The web server failed: {faults[0]}.")

@@ -14,6 +14,7 @@ from fastapi.responses import StreamingResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from ...toolkit.model.preprocessing import fitted
+from .health import camera_of, health_of, is_healthy
 from .metrics import Metrics
 from .model_editor import ModelEditor
 from .monitor import Monitor, as_jpeg, number_of
@@ -32,10 +33,10 @@ def stream_routes(
 
     @routes.get("/api/health")
     async def health(response: Response) -> Health:
-        """503 while the camera gives no picture, or one that the region does not fit."""
-        camera, model = monitor.camera(), editor.model
-        response.status_code = 200 if camera.state == "live" and not camera.error else 503
-        return Health(camera.state, model.id if model else None)
+        """503, with the cause, while nothing is being recognised."""
+        found = health_of(monitor, editor)
+        response.status_code = 200 if is_healthy(found) else 503
+        return found
 
     @routes.get("/metrics", response_class=Response)
     async def metrics() -> Response:
@@ -50,11 +51,14 @@ def stream_routes(
             model=model.id if model else None,
             engine=str(model.engine) if model else None,
             watching="objects" if options.objects else "events" if options.events else "frames",
-            camera=monitor.camera(),
+            camera=camera_of(monitor, editor),
             roi=options.roi,
             job=editor.job,
             events=[event for _, event in history.since(history.count - _SHOWN_EVENTS)][::-1],
             unknowns=history.unknowns(),
+            model_error=editor.load_error,
+            roi_warning=region.warning,
+            can_undo=editor.can_undo,
         )
 
     @routes.get("/api/view")

@@ -3,22 +3,25 @@
 import io
 import os
 import re
+import socket
 import subprocess
 import threading
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from itertools import count
 
 import httpx
 from PIL import Image
 
+from support.clips import RATE
 from support.command import FEWSIGHT
 from support.servers import program
 from support.waiting import HANG_SECONDS, wait_until
 
 
 @contextmanager
-def serving(*arguments, env=None):
+def serving(*arguments, env=None, port=0, reached_at="127.0.0.1"):
     """A client, with the `address` that was printed. The server must end cleanly when told to."""
-    command = [FEWSIGHT, "serve", *map(str, arguments), "--port=0"]
+    command = [FEWSIGHT, "serve", *map(str, arguments), f"--port={port}"]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, text=True, env=os.environ | (env or {}), **quiet) as process:
         notices = []
@@ -28,7 +31,7 @@ def serving(*arguments, env=None):
             wait_until(lambda: "Open" in "".join(notices) or process.poll() is not None)
             found = re.search(r"Open (http://.*:(\d+)/.*)", "".join(notices))
             assert found, notices
-            base = f"http://127.0.0.1:{found[2]}"
+            base = f"http://{reached_at}:{found[2]}"
             with httpx.Client(base_url=base, timeout=HANG_SECONDS, trust_env=False) as client:
                 client.address, client.process = found[1], process
                 yield client
@@ -38,6 +41,65 @@ def serving(*arguments, env=None):
             process.kill()
             reader.join()
         assert "Traceback" not in "".join(notices), "".join(notices)
+
+
+@contextmanager
+def serving_by_hand(model, **options):
+    """A real server in this process, whose camera is the test: `client.show(*pictures)`.
+
+    `show` returns the messages that the outputs would get.
+    """
+    from fewsight.runtime.sources.frames import Frame
+    from fewsight.runtime.sources.resolving import Live
+    from fewsight.runtime.web import serving as web
+
+    options, part = web.ServeOptions(**options), Live("0", "camera")
+    numbers, stop = count(), threading.Event()
+
+    def show(*pictures):
+        messages = []
+        for pixels, number in zip(pictures, numbers, strict=False):
+            monitor.send(step := monitor.see(Frame("0", pixels, number, number / RATE)), True)
+            monitor.shown = step  # These frames come faster than previews are due.
+            messages += [message.to_dict() for message in step.messages]
+        return messages
+
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        closing(web.ModelEditor(model, options)) as editor,
+    ):
+        access, address = web._access(options, *listener.getsockname())
+        monitor = web.Monitor(lambda: editor.current, part, options.watching())
+        app = web.make_app(monitor, editor, web.SavedRegion(model, part, None), access, stop)
+        with (
+            web._serving(app, listener, stop),
+            httpx.Client(base_url=address, timeout=HANG_SECONDS, trust_env=False) as client,
+        ):
+            client.address, client.show = address, show
+            client.monitor, client.editor = monitor, editor
+            try:
+                yield client
+            finally:
+                stop.set()
+
+
+def adapt_and_linger(*arguments):
+    """A training whose last step, after the model is stored, never ends."""
+    from fewsight.runtime import adapt
+
+    adapt(*arguments)
+    threading.Event().wait()
+
+
+def metric(client, name):
+    from prometheus_client.parser import text_string_to_metric_families
+
+    families = text_string_to_metric_families(client.get("/metrics").text)
+    return sum(s.value for family in families for s in family.samples if s.name == name)
+
+
+def status_of(client):
+    return client.get("/api/status").json()
 
 
 def png(pixels):
@@ -55,8 +117,8 @@ def classes_of(client):
 
 
 @contextmanager
-def browser_page():
-    """A script error, or a request to anywhere but loopback, fails the test."""
+def browser_page(device="127.0.0.1"):
+    """A script error, or a request to anywhere but the device, fails the test."""
     from playwright.sync_api import expect, sync_playwright
 
     expect.set_options(timeout=1000 * HANG_SECONDS)
@@ -69,4 +131,4 @@ def browser_page():
         yield page
         browser.close()
     assert not errors
-    assert all(url.startswith("http://127.0.0.1:") for url in requests)
+    assert all(url.startswith(f"http://{device}:") for url in requests)

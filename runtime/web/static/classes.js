@@ -20,19 +20,25 @@ function exampleTile(id, key) {
 
 function classCard({ id }) {
   const name = element("input", { maxLength: 200, ariaLabel: "Class name", title: "Rename" });
-  name.onchange = () =>
-    change("Renaming…", async () => {
-      const [old, wanted] = [name.defaultValue, name.value.trim()];
+  name.onkeydown = ({ key }) => {
+    if (key === "Escape") name.value = name.defaultValue;
+  };
+  name.onchange = () => {
+    const [old, wanted] = [name.defaultValue, name.value.trim()];
+    if (wanted === old) name.value = old;
+    else change("Renaming…", async () => {
       await ask("PATCH", `classes/${id}`, { name: wanted }).catch((error) => {
         name.value = old;
         throw error;
       });
       return `${old} is now ${wanted}.`;
     });
+  };
   const button = element("button", { textContent: "Delete", className: "quiet" });
   button.onclick = () => {
     const label = name.defaultValue;
-    if (confirm(`Delete ${label} and its examples?`)) {
+    const more = $("classes").children.length > 1 ? "" : " It is the only class, so the next lesson makes a new model.";
+    if (confirm(`Delete ${label} and its examples?${more}`)) {
       remove(`classes/${id}`, `Deleting ${label}…`, `Deleted ${label}.`);
     }
   };
@@ -48,16 +54,17 @@ export function showClasses(classes) {
     count.textContent = plural(examples.length, "example");
     button.ariaLabel = `Delete ${name}`;
     fill(card.lastChild, examples, String, (key) => exampleTile(id, key)).forEach((tile, index) => {
+      tile.title = `Example ${index + 1}`;
       tile.lastChild.ariaLabel = `Remove example ${index + 1} of ${name}`;
     });
   });
   $("names").replaceChildren(...classes.map(({ name }) => element("option", { value: name })));
   $("no-classes").hidden = classes.length > 0;
-  $("undo").hidden = !classes.length;
 }
 
 $("undo").onclick = () =>
   change("Undoing…", async () => {
+    const hadClasses = $("classes").children.length > 0;
     await ask("POST", "rollback");
-    return "Undone. Once more brings it back.";
+    return hadClasses ? "Undone. Once more brings it back." : "Undone.";
   });

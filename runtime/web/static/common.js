@@ -1,5 +1,6 @@
 // Talking to the device, and making elements. Users' text only ever becomes text nodes.
 
+export const NO_ANSWER = "The device does not answer.";
 export const $ = (id) => document.getElementById(id);
 export const percent = (share) => (share == null ? "–" : `${Math.round(100 * share)}%`);
 export const pause = (milliseconds) => new Promise((done) => setTimeout(done, milliseconds));
@@ -30,12 +31,14 @@ export function fill(list, items, keyOf, make) {
   });
 }
 
-export async function ask(method, path, body, headers = {}) {
+// With `seconds`, a device that takes longer counts as not answering.
+export async function ask(method, path, body, { headers = {}, seconds } = {}) {
   if (body && !(body instanceof FormData)) {
     [body, headers] = [JSON.stringify(body), { "Content-Type": "application/json" }];
   }
-  const response = await fetch(`api/${path}`, { method, body, headers }).catch(() => {
-    throw new Error("The device does not answer.");
+  const signal = seconds && AbortSignal.timeout(1000 * seconds);
+  const response = await fetch(`api/${path}`, { method, body, headers, signal }).catch(() => {
+    throw new Error(NO_ANSWER);
   });
   if (!response.ok) {
     const { detail } = await response.json().catch(() => ({}));
@@ -45,14 +48,23 @@ export async function ask(method, path, body, headers = {}) {
 }
 
 let fading;
+// A text of several lines stays until it is closed, since it takes long to read.
 export function say(text, kind = "") {
   clearTimeout(fading);
-  Object.assign($("notice"), { textContent: text, className: kind });
-  const seconds = { "": 4, error: 10 }[kind];
-  if (seconds) fading = setTimeout(() => ($("notice").textContent = ""), 1000 * seconds);
+  $("notice").textContent = text;
+  $("toast").className = kind;
+  $("dismiss").hidden = kind !== "error";
+  const seconds = !text.includes("\n") && { "": 4, error: 10 }[kind];
+  if (text && seconds) fading = setTimeout(say, 1000 * seconds, "");
+}
+$("dismiss").onclick = () => say("");
+
+let showDevice;
+export function afterEachChange(refresh) {
+  showDevice = refresh;
 }
 
-// `work` changes something and returns what to say of it.
+// `work` changes something and returns what to say of it. This ends when the page shows the result.
 export async function change(doing, work) {
   say(doing, "busy");
   try {
@@ -60,5 +72,5 @@ export async function change(doing, work) {
   } catch (error) {
     say(error.message, "error");
   }
-  document.dispatchEvent(new Event("changed"));
+  await showDevice();
 }

@@ -1,6 +1,6 @@
 // The camera's picture, its labels, and the region.
 
-import { $, ask, change, element, pause, percent, setText } from "./common.js";
+import { $, ask, change, element, pause, percent, plural, setText } from "./common.js";
 
 let size = null;
 let roi = null;
@@ -25,18 +25,26 @@ function mark({ box, result }) {
   return made;
 }
 
+function recordingMark({ box, views }) {
+  const made = mark({ box });
+  made.classList.add("recording");
+  made.append(element("span", { textContent: `Recording: ${plural(views, "view")}` }));
+  return made;
+}
+
 function showRegion(box) {
   $("region").hidden = !(box && size);
   if (box && size) place($("region"), box);
 }
 
 // It asks for a frame only when it has drawn the last, so a slow link shows fewer, never older.
-export async function watchCamera() {
+// `ownRecording` picks this page's recording, if any, from those of a frame.
+export async function watchCamera(ownRecording) {
   const canvas = $("picture");
   for (let after = -1; ; ) {
     await new Promise(requestAnimationFrame); // which rests while the page is hidden
     try {
-      const response = await ask("GET", `frame?after=${after}`);
+      const response = await ask("GET", `frame?after=${after}`, null, { seconds: 15 });
       if (response.status === 204) continue;
       const view = JSON.parse(response.headers.get("Fewsight-View"));
       const picture = await createImageBitmap(await response.blob());
@@ -45,7 +53,8 @@ export async function watchCamera() {
       $("screen").style.setProperty("--ratio", view.width / view.height);
       canvas.getContext("2d").drawImage(picture, 0, 0);
       picture.close();
-      $("marks").replaceChildren(...view.things.map(mark));
+      const recording = ownRecording(view.recordings);
+      $("marks").replaceChildren(...(recording?.box ? [recordingMark(recording)] : view.things.map(mark)));
       if (!dragStart) showRegion(roi);
     } catch {
       await pause(1000); // The status shows what is wrong.
@@ -58,17 +67,22 @@ export function showTrouble(chip, text) {
   $("camera").className = `chip ${text ? "bad" : "good"}`;
   Object.assign($("trouble"), { hidden: !text, textContent: text });
   $("stage").classList.toggle("stale", chip !== "Live");
+  $("rate").hidden = chip !== "Live";
 }
 
-export function showCamera({ camera, engine, roi: current }) {
+export function showCamera({ camera, engine, roi: current, roi_warning }) {
   const [chip, text] = {
-    live: ["Live", camera.error ?? ""],
+    live: camera.error ? ["Not recognising", `Nothing is recognised: ${camera.error}.`] : ["Live", ""],
     starting: ["Starting", `Opening ${camera.source}`],
     lost: ["Camera lost", `${camera.source}: ${camera.error}. Trying again.`],
   }[camera.state];
   showTrouble(chip, text);
   const rate = `${camera.frame_rate.toFixed(camera.frame_rate < 10 ? 1 : 0)} frames/s`;
-  Object.assign($("rate"), { hidden: camera.state !== "live", textContent: rate });
+  setText($("rate"), rate);
+  const moved = camera.moved_at && new Date(camera.moved_at).toLocaleString([], { dateStyle: "short", timeStyle: "short" });
+  $("moved").hidden = !moved;
+  setText($("moved"), moved ? `Camera moved ${moved}` : "");
+  setText($("region-warning"), roi_warning ?? "");
   Object.assign($("engine"), { hidden: !engine, textContent: engine });
   if (String(current) !== String(roi)) {
     roi = current;
@@ -80,6 +94,8 @@ export function showCamera({ camera, engine, roi: current }) {
 function setRegion(box) {
   change("Setting the region…", async () => {
     await ask("PUT", "region", { roi: box });
+    const { roi_warning } = await (await ask("GET", "status")).json();
+    if (roi_warning) throw new Error(roi_warning);
     return box ? "Looking only at the region." : "Looking at the whole picture.";
   });
 }

@@ -1,12 +1,14 @@
 // Signing in, and keeping the page up with the device and with other people's changes.
 
 import { showClasses } from "./classes.js";
-import { $, ask, element, fill, pause, percent, say } from "./common.js";
+import { $, NO_ANSWER, afterEachChange, ask, element, fill, pause, percent, say, setText } from "./common.js";
 import { showCamera, showTrouble, watchCamera } from "./live.js";
-import { showUnknowns } from "./teach.js";
-import { showJob, showQuality } from "./tuning.js";
+import { showRecording, showUnknowns } from "./teach.js";
+import { showJob, showJobUnknown, showQuality } from "./tuning.js";
 
+const PATIENCE = 5; // seconds
 let shownModel;
+let refreshing = Promise.resolve();
 
 function eventRow(event) {
   const time = new Date(event.captured_at ?? event.at ?? Date.now()).toLocaleTimeString();
@@ -22,27 +24,48 @@ function eventRow(event) {
   );
 }
 
-async function refresh() {
-  try {
-    const status = await (await ask("GET", "status")).json();
-    if (status.model !== shownModel) {
-      const { model, classes, quality } = await (await ask("GET", "classes")).json();
-      shownModel = model;
-      showClasses(classes);
-      showQuality(quality);
+async function showModel({ model, model_error }) {
+  let trouble = model_error && `The stored model is not in use. ${model_error}`;
+  if (model !== shownModel) {
+    try {
+      const catalogue = await (await ask("GET", "classes", null, { seconds: 60 })).json();
+      shownModel = catalogue.model;
+      showClasses(catalogue.classes);
+      showQuality(catalogue.quality);
+    } catch (error) {
+      if (!error.status) throw error;
+      trouble ??= `The classes cannot be read. ${error.message}`;
     }
+  }
+  setText($("model-trouble"), trouble ?? "");
+}
+
+function showAway(chip, text) {
+  showTrouble(chip, text);
+  showJobUnknown();
+}
+
+async function showStatus() {
+  const overdue = setTimeout(showAway, 1000 * PATIENCE, "No connection", NO_ANSWER);
+  try {
+    const status = await (await ask("GET", "status", null, { seconds: PATIENCE })).json();
+    await showModel(status);
     showCamera(status);
     showUnknowns(status.unknowns);
     showJob(status.job);
     fill($("events"), status.events.slice(0, 8), JSON.stringify, eventRow);
     $("no-events").hidden = status.events.length > 0;
+    $("undo").hidden = !status.can_undo;
     showSignIn(false);
   } catch (error) {
-    showTrouble(error.status === 401 ? "Locked" : "No connection", error.message);
-    $("rate").hidden = true;
+    showAway(error.status === 401 ? "Locked" : "No connection", error.message);
     if (error.status === 401) showSignIn(true);
   }
+  clearTimeout(overdue);
 }
+
+// One at a time, so that an older answer never replaces a newer one.
+const refresh = () => (refreshing = refreshing.then(showStatus));
 
 function showSignIn(isNeeded) {
   const wasNeeded = !$("login").hidden;
@@ -51,31 +74,37 @@ function showSignIn(isNeeded) {
   if (isNeeded && !wasNeeded) $("token").focus();
 }
 
-async function signIn(token) {
-  const header = { Authorization: `Bearer ${token.trim()}` };
-  await ask("POST", "login", null, header).then(
-    () => say(""),
-    () => say("That is not the token.", "error"),
-  );
+async function signIn(...spellings) {
+  let trouble;
+  for (const token of new Set(spellings)) {
+    const headers = { Authorization: `Bearer ${token.trim()}` };
+    trouble = await ask("POST", "login", null, { headers }).then(
+      () => "",
+      (error) => (error.status === 401 || /[^ -~]/.test(token) ? "That is not the token." : error.message),
+    );
+    if (!trouble) break;
+  }
+  say(trouble, trouble && "error");
   await refresh();
 }
 
+// A token may hold +, & or %, and may have been pasted as it is or percent-encoded.
 async function signInByAddress() {
-  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  const token = location.hash.match(/^#token=(.+)/)?.[1];
   if (!token) return;
   history.replaceState(null, "", location.pathname);
-  await signIn(token);
+  await signIn(token, token.replace(/%[0-7][0-9a-f]/gi, decodeURIComponent));
 }
 
 $("login").onsubmit = (event) => {
   event.preventDefault();
   signIn($("token").value);
 };
-document.addEventListener("changed", refresh);
+afterEachChange(refresh);
 addEventListener("hashchange", signInByAddress);
 
 await signInByAddress();
-watchCamera();
+watchCamera(showRecording);
 for (;;) {
   await new Promise(requestAnimationFrame);
   await refresh();

@@ -15,13 +15,14 @@ function wantedName() {
 }
 
 // `fields` gives the pairs of the form.
-function teach(name, fields) {
+function teach(name, fields, onLearnt = () => {}) {
   return change(`Learning ${name}…`, async () => {
     const form = new FormData();
     for (const pair of [["name", name], ...(await fields())]) form.append(...pair);
-    const { added, unreadable } = await (await ask("POST", "classes", form)).json();
-    const done = `Learnt ${plural(added, "picture")} of ${name}.`;
-    if (unreadable.length) throw new Error(`${done} Left out: ${unreadable.join(" ")}`);
+    const { added, unreadable, duplicates } = await (await ask("POST", "classes", form)).json();
+    onLearnt();
+    const [done, others] = [`Learnt ${plural(added, "picture")} of ${name}.`, [...unreadable, ...duplicates]];
+    if (others.length) throw new Error([`${done} Left out ${others.length}:`, ...others].join("\n"));
     return added < 3 ? `${done} Show it from more sides.` : done;
   });
 }
@@ -30,8 +31,8 @@ function press() {
   const name = !holding && wantedName();
   if (!name) return;
   const take = ask("POST", "takes").then((response) => response.json());
-  take.catch(release);
-  holding = { name, take };
+  const hold = (holding = { name, take, id: null, hasBegun: false });
+  take.then(({ id }) => (hold.id = id), release);
   $("hold").textContent = "Recording…";
   document.body.classList.add("holding");
 }
@@ -45,6 +46,16 @@ function release() {
   teach(name, async () => [["take", (await take).id]]);
 }
 
+// Returns the recording of this page's hold. When the device ends it, so does the page.
+export function showRecording(recordings) {
+  const own = recordings.find(({ take }) => take === holding?.id);
+  if (own) {
+    holding.hasBegun = true;
+    setText($("hold"), own.views ? plural(own.views, "view") : "Nothing in view");
+  } else if (holding?.hasBegun) release();
+  return own;
+}
+
 function teachFiles(files, name) {
   if (files.length && name) teach(name, () => files.map((file) => ["pictures", file]));
 }
@@ -54,21 +65,23 @@ function unknownTile({ id }) {
   button.onclick = async () => {
     const name = wantedName();
     if (!name) return;
-    await teach(name, () => [["unknown", id]]);
+    // The tile keeps its place, so that its neighbours do not move.
+    await teach(name, () => [["unknown", id]], () => (button.disabled = true));
     $("name").focus({ preventScroll: true });
-    button.closest("li").remove();
   };
   return element("li", {}, button);
 }
 
+const fillUnknowns = () => fill($("unknowns"), unknowns, ({ id }) => id, unknownTile);
+
 export function showUnknowns(latest = unknowns) {
   unknowns = latest;
   const [list, name] = [$("unknowns"), $("name").value.trim()];
-  // A list that moved under the pointer would teach the wrong thing.
-  const isAimedAt = matchMedia("(hover: hover)").matches && list.matches(":hover");
-  if (!isAimedAt && !list.querySelector(":focus-visible")) {
-    fill(list, unknowns, ({ id }) => id, unknownTile);
-  }
+  // With a name typed, a tap teaches, and a list that moved would teach the wrong thing.
+  if (!name || !list.querySelector("button:enabled")) fillUnknowns();
+  const shown = new Set([...list.children].map((tile) => tile.dataset.key));
+  const newer = unknowns.filter(({ id }) => !shown.has(id)).length;
+  Object.assign($("newer"), { hidden: !newer, textContent: `Show ${newer} newer` });
   for (const [place, button] of [...list.querySelectorAll("button")].entries()) {
     button.ariaLabel = `Teach unknown ${place + 1} as ${name || "the name above"}`;
   }
@@ -76,7 +89,10 @@ export function showUnknowns(latest = unknowns) {
   setText($("unknowns-hint"), list.children.length ? how : "Things that it cannot name appear here.");
 }
 
-const isHoldKey = (event) => event.key === " " || event.key === "Enter";
+$("newer").onclick = () => {
+  fillUnknowns();
+  showUnknowns();
+};
 $("hold").onpointerdown = (event) => {
   $("hold").setPointerCapture(event.pointerId);
   if (event.button === 0) press();
@@ -84,11 +100,13 @@ $("hold").onpointerdown = (event) => {
 $("hold").onpointerup = $("hold").onpointercancel = $("hold").onblur = release;
 $("hold").oncontextmenu = (event) => event.preventDefault();
 $("hold").onkeydown = (event) => {
-  if (!isHoldKey(event)) return;
+  // Enter leads here from the name, so a second one must not teach.
+  if (event.key === "Enter") say("Hold Space to teach.");
+  if (event.key !== " ") return;
   event.preventDefault();
   if (!event.repeat) press();
 };
-$("hold").onkeyup = (event) => isHoldKey(event) && release();
+$("hold").onkeyup = (event) => event.key === " " && release();
 $("name").oninput = () => showUnknowns();
 $("name").onkeyup = (event) => event.key === "Enter" && $("hold").focus();
 $("choose").onclick = () => wantedName() && $("files").click();

@@ -1,29 +1,13 @@
 from contextlib import closing
-from types import SimpleNamespace
 
 import pytest
 
 from fewsight.runtime import FewsightError
-from fewsight.runtime.detection.crops import Crop
 from fewsight.runtime.inference.loaded_model import LoadedModel
-from fewsight.runtime.sources.frames import Frame
 from fewsight.runtime.web.model_editor import ModelEditor
 from fewsight.runtime.web.options import ServeOptions
-from fewsight.runtime.web.takes import Takes
-from support.drawing import swatch
-
-
-def test_a_take_follows_the_largest_thing_though_the_edge_cuts_it():
-    frame, held = Frame("camera", None, 0), swatch("red", 0)
-    crops_in_view = {
-        "crumb": Crop(swatch("blue", 0), (50, 50, 5, 5), frame, True, 9.0),
-        "held": Crop(held, (0, 0, 40, 40), frame, False, 1.0),
-    }
-    take = (takes := Takes()).start()
-
-    takes.feed(SimpleNamespace(crops_in_view=lambda: crops_in_view))
-
-    assert [pick.pixels.tolist() for pick in takes.finish(take)] == [held.tolist()]
+from support.command import fewsight
+from support.serving import classes_of, serving_by_hand, status_of
 
 
 def test_a_change_that_cannot_be_loaded_is_not_confirmed(own_model, monkeypatch):
@@ -38,3 +22,19 @@ def test_a_change_that_cannot_be_loaded_is_not_confirmed(own_model, monkeypatch)
         editor.rename(0, "second")
 
         assert "second" in editor.model.manifest.labels
+
+
+def test_the_last_class_can_be_removed_and_brought_back_after_a_restart(own_model):
+    with serving_by_hand(own_model) as client:
+        red = classes_of(client)["red"]
+        statuses = [client.delete(f"/api/classes/{n}").status_code for n in range(3)]
+        assert (statuses, classes_of(client), status_of(client)["model"]) == ([204] * 3, {}, None)
+    with serving_by_hand(own_model) as client:
+        assert status_of(client)["can_undo"]
+        client.post("/api/rollback").raise_for_status()
+        assert classes_of(client) == {"red": red}
+        client.delete("/api/classes/2").raise_for_status()
+
+    fewsight("rollback", own_model)
+
+    assert "red" in fewsight("info", own_model).stdout

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -7,13 +8,12 @@ from itertools import islice
 
 import numpy as np
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from fewsight.toolkit.model.storage import StoredModel
 from support.cameras import mjpeg_camera
 from support.command import fewsight, free_port
 from support.drawing import swatch, swatches
-from support.serving import classes_of, png, serving, teach
+from support.serving import classes_of, metric, png, serving, status_of, teach
 from support.waiting import wait_until
 
 
@@ -44,18 +44,9 @@ def client(server, folder, model):
     return server
 
 
-def status_of(client):
-    return client.get("/api/status").json()
-
-
 def recognised(client, colour):
     files = {"picture": ("photo.png", png(swatch(colour, 99)))}
     return client.post("/api/recognize", files=files).json()
-
-
-def metric(client, name):
-    families = text_string_to_metric_families(client.get("/metrics").text)
-    return sum(s.value for family in families for s in family.samples if s.name == name)
 
 
 def test_a_lesson_is_in_effect_when_it_returns(client):
@@ -64,7 +55,7 @@ def test_a_lesson_is_in_effect_when_it_returns(client):
     taught = teach(client, " yellow ", swatches(["yellow"])["yellow"]).json()
 
     assert (before["status"], before["source"]) == ("unknown", "photo.png")
-    assert taught == {"id": 3, "name": "yellow", "added": 5, "unreadable": []}
+    assert taught == {"id": 3, "name": "yellow", "added": 5, "unreadable": [], "duplicates": []}
     assert recognised(client, "yellow")["class_id"] == 3
 
 
@@ -87,6 +78,54 @@ def test_a_refusal_names_the_users_file_and_no_scratch_folder(client):
     answer = teach(client, "other", [swatch("red", 0)])
 
     assert answer.json() == {"detail": "0.png is already an example of 'red'."}
+
+
+def test_duplicates_are_named_and_the_rest_is_kept(client):
+    yellow = swatch("yellow", 0)
+    pictures = [swatch("red", 0), yellow, yellow, swatch("blue", 1), swatch("blue", 77)]
+
+    taught = teach(client, "blue", pictures).json()
+
+    assert taught["duplicates"] == [
+        "0.png is already an example of 'red'.",
+        "2.png is a copy of 1.png.",
+        "3.png is already an example of 'blue'.",
+    ]
+    assert (taught["added"], len(classes_of(client)["blue"]["examples"])) == (2, 7)
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body"),
+    [
+        ("PATCH", "classes/0", {"json": {"name": "navy", "typo": 1}}),
+        ("PUT", "region", {"json": {"roi": None, "typo": 1}}),
+        ("PUT", "threshold", {"json": {"target": None, "typo": 1}}),
+        ("PUT", "threshold", {"json": {"target": {"aim": "keep", "share": 0.6, "typo": 1}}}),
+        ("POST", "training", {"json": {"mode": "head", "typo": 1}}),
+        ("POST", "rollback", {"json": {"typo": 1}}),
+        ("POST", "classes", {"data": {"name": "navy", "typo": "1"}}),
+        ("POST", "classes", {"data": {"name": "navy"}, "files": {"typo": b"1"}}),
+        ("POST", "recognize", {"data": {"typo": "1"}, "files": {"picture": b"1"}}),
+    ],
+)
+def test_an_unknown_field_is_refused(client, method, path, body):
+    before = status_of(client)["model"]
+
+    answer = client.request(method, f"/api/{path}", **body)
+
+    assert (answer.status_code, "typo" in answer.json()["detail"]) == (422, True)
+    assert status_of(client)["model"] == before
+
+
+def test_the_catalogue_names_no_flag_and_no_file(client):
+    files = {"pictures": ("stranger.png", png(swatch("yellow", 0)))}
+    client.post("/api/classes", data={"name": "red"}, files=files)
+
+    quality = client.get("/api/classes").json()["quality"]
+
+    texts = [finding["text"] for finding in quality["findings"]] + quality["notes"]
+    assert any(text.startswith("Example 6 looks unlike") for text in texts)
+    assert [text for text in texts if "--" in text or ".png" in text] == []
 
 
 @pytest.mark.parametrize("name", ["../../outside", '<img src=x onerror="f()">', "Käse\n{a}"])
@@ -215,9 +254,22 @@ def test_viewers_that_stop_reading_hold_up_nobody(own_model):
 def test_a_region_that_does_not_fit_is_unhealthy_until_mended(own_model, belt):
     with serving(own_model, belt, "--roi=0,0,5000,5000") as client:
         wait_until(lambda: status_of(client)["camera"]["state"] == "live")
-        assert client.get("/api/health").status_code == 503
+        health = client.get("/api/health")
+        assert health.status_code == 503
+        assert health.json()["camera_error"].startswith("the region reaches outside")
         client.put("/api/region", json={"roi": None}).raise_for_status()
+        assert "a region of its own" in status_of(client)["roi_warning"]
         wait_until(lambda: client.get("/api/health").status_code == 200)
+
+
+@pytest.mark.slow
+def test_the_region_outlasts_another_spelling_of_the_clip(own_model, belt):
+    with serving(own_model, belt) as client:
+        wait_until(lambda: client.get("/api/health").is_success)
+        client.put("/api/region", json={"roi": [8, 8, 80, 60]}).raise_for_status()
+        assert status_of(client)["roi_warning"] is None
+    with serving(own_model, os.path.relpath(belt)) as client:
+        assert status_of(client)["roi"] == [8, 8, 80, 60]
 
 
 @pytest.mark.slow
@@ -235,7 +287,8 @@ def test_the_region_outlasts_a_restart_and_a_lost_camera_shows(own_model):
         wait_until(lambda: labels(client) == ["blue"])
     with serving(own_model, address) as client:
         wait_until(lambda: status_of(client)["camera"]["state"] == "lost")
-        assert client.get("/api/health").status_code == 503
+        health = client.get("/api/health")
+        assert (health.status_code, bool(health.json()["camera_error"])) == (503, True)
         assert client.post("/api/takes").status_code == 409
         with mjpeg_camera(port, lambda: picture):
             wait_until(lambda: labels(client) == ["blue"])

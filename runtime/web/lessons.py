@@ -1,0 +1,58 @@
+"""The pictures of one lesson: which can be taught, and what is wrong with each of the others."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from fastapi import UploadFile
+
+from ...toolkit.common.errors import UnreadableError
+from ...toolkit.common.files import digest
+from ...toolkit.data.pictures import read_picture
+from ...toolkit.model.examples import Examples, compressed
+from ...toolkit.model.storage import StoredModel
+from ..detection.example_selection import Shot
+
+Lesson = dict[Path, str]  # each picture's file, and what the user calls it
+
+
+def saved(uploads: Sequence[UploadFile], shots: Sequence[Shot], folder: Path) -> Lesson:
+    lesson = {}
+    for number, upload in enumerate(uploads):
+        name = re.sub(r"[^\w. -]", "_", upload.filename or "")[-50:].lstrip(". ") or "picture"
+        (path := folder / str(number) / name).parent.mkdir()
+        with path.open("wb") as file:
+            shutil.copyfileobj(upload.file, file)
+        lesson[path] = upload.filename or f"Picture {number + 1}"
+    return lesson | {shot.save(folder): f"View {n}" for n, shot in enumerate(shots, 1)}
+
+
+def sifted(lesson: Lesson, model: StoredModel | None) -> tuple[list[Path], list[str], list[str]]:
+    """Return the new pictures, and a sentence for each unreadable one and for each duplicate."""
+    new, unreadable, duplicates = [], [], []
+    seen = _held(model) if model else {}
+    for path, name in lesson.items():
+        try:
+            pixels = read_picture(path)
+        except UnreadableError as error:
+            unreadable.append(f"{name}: {error}.")
+            continue
+        stored = compressed(model.manifest.preprocessing.resize(pixels)) if model else None
+        if (key := digest(stored or pixels.tobytes())) in seen:
+            duplicates.append(f"{name} is {seen[key]}.")
+        else:
+            seen[key] = f"a copy of {name}"
+            new.append(path)
+    return new, unreadable, duplicates
+
+
+def _held(model: StoredModel) -> dict[str, str]:
+    examples, names = Examples.read(model), model.manifest.labels
+    kinds = (repr(names[n]) if n >= 0 else "unknown things, or of empty" for n in examples.labels)
+    return {
+        digest(picture): f"already an example of {kind}"
+        for picture, kind in zip(examples.pictures, kinds, strict=True)
+    }
