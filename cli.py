@@ -15,12 +15,14 @@ from typer import Argument, Option
 from . import runtime, toolkit
 from .export import ExportOptions, export_model
 from .runtime import AdaptOptions
+from .runtime.journal.options import ListOptions
 from .runtime.station.options import CaptureOptions, RunOptions
 from .runtime.web.options import ServeOptions
 from .toolkit.choices import EngineName, Precision
 from .toolkit.common.errors import UsageError, user_message
 from .toolkit.common.flags import RefusingRepeats, with_flags
 from .toolkit.common.progress import is_rank_zero, log
+from .toolkit.common.terminal import Notices, guarded
 from .toolkit.common.text import printable
 from .toolkit.options import ReproduceOptions
 
@@ -202,6 +204,21 @@ def serve(
     from .runtime.web import serving
 
     raise typer.Exit(not serving.serve(model, source, options))
+
+
+@app.command(
+    epilog=example("journal till --status unknown --since 8h", "journal till --csv all.csv")
+)
+@with_flags(ListOptions)
+def journal(
+    folder: Annotated[Path, Argument(metavar="JOURNAL", help="The folder of run --journal.")],
+    options: ListOptions,
+) -> None:
+    """List a journal's events, the newest first, or export them."""
+    from .runtime.commands.journal import list_journal
+
+    for line in list_journal(folder, options):
+        show(line)
 
 
 @app.command(
@@ -392,24 +409,16 @@ def show(result: str | dict[str, object]) -> None:
         print(result if isinstance(result, str) else json.dumps(result))
 
 
-class Notices(logging.Handler):
-    """Looks up standard error at each message, since a progress bar may have taken it over."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        prefix = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
-        lines = map(printable, record.getMessage().split("\n"))
-        print(prefix + "\n".join(lines), file=sys.stderr)
-
-
 def main() -> None:
     """Run a command; a fault that the user can mend ends it without a traceback."""
     warnings.filterwarnings("ignore", "Image size")  # Pillow's limit is below ours.
     log.handlers, log.propagate = [Notices()], False
     log.setLevel(logging.INFO if is_rank_zero() else logging.ERROR)
-    try:
-        app(prog_name="fewsight")
-    except Exception as error:
-        if (message := user_message(error)) is None:
-            raise
-        log.error("%s", message)
-        sys.exit(2 if isinstance(error, UsageError) else 1)
+    with guarded():
+        try:
+            app(prog_name="fewsight")
+        except Exception as error:
+            if (message := user_message(error)) is None:
+                raise
+            log.error("%s", message)
+            sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 import typer
 
-from fewsight.runtime.outputs.mqtt import MqttOutput
+from fewsight.runtime.outputs.mqtt import MqttDestination
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 servers, cameras, command, waiting = (
@@ -42,7 +42,7 @@ def main(model: Path) -> None:
         with command.running("run", model, "videotestsrc is-live=true ! queue", "--json") as run:
             measure("GStreamer", lambda: is_flowing(run), lambda: kill_children(run.pid), None)
         server = servers.mosquitto(Path(scratch), command.free_port())
-        output = MqttOutput(f"mqtt://127.0.0.1:{server.port}", "benchmark", None)
+        output = MqttDestination(f"mqtt://127.0.0.1:{server.port}", "benchmark", None)
         measure("MQTT", lambda: output.is_connected, server.kill, server.start)
         output.close()
         server.kill()

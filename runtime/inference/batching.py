@@ -5,21 +5,28 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterable, Iterator
 
+from ...toolkit.common.arrays import Pixels
 from ...toolkit.common.errors import UnreadableError
 from ...toolkit.common.parallel import ordered_map
 from ...toolkit.data.pictures import read_picture
+from ...toolkit.model.preprocessing import fitted
 from ..events.steps import Classifier, CurrentModel, Overlay, Step, stamped, step_of
+from ..journal.entries import SIDE, STILL
 from ..results import Box, Result, SourceChange
 from ..sources.frames import Failure, Frame, within
 from ..sources.resolving import Clip, Live
 
 
 def answer_frame(model: Classifier, frame: Frame, roi: Box | None = None) -> Result:
+    return _answered(model, frame, roi)[0]
+
+
+def _answered(model: Classifier, frame: Frame, roi: Box | None) -> tuple[Result, Pixels | None]:
     try:
         pixels = within(read_picture(frame.picture), roi)
     except UnreadableError as error:
-        return Result(status="error", source=frame.source, error=str(error))
-    return stamped(model.recognise([pixels]), frame, roi)
+        return Result(status="error", source=frame.source, error=str(error)), None
+    return stamped(model.recognise([pixels]), frame, roi), pixels
 
 
 def answer_files(
@@ -43,11 +50,12 @@ def answer_files(
     def answer(item: Frame | Failure | SourceChange) -> Step:
         if not isinstance(item, Frame):
             return step_of(item)
-        result = answer_frame(model(), item, roi)
-        return (
-            Step(item, [result], [Overlay(roi, result)])
-            if result.error is None
-            else Step(None, [result])
-        )
+        result, pixels = _answered(model(), item, roi)
+        if pixels is None:
+            return Step(None, [result])
+        step = Step(item, [result], [Overlay(roi, result)])
+        if item.index is None:  # The journal need not decode the file again.
+            step.crops[STILL] = [fitted(pixels, SIDE) if max(pixels.shape) > SIDE else pixels]
+        return step
 
     return ordered_map(answer, items(), model().workers)

@@ -14,30 +14,43 @@ from ...toolkit.common.text import percent, printable
 from ..events.steps import Step
 from ..results import Cleared, Message, Result, SourceChange
 from .interface import QueuedOutput
+from .journal import JournalOutput
 
 _ROOM = 10_000
 
 
-class ConsoleOutput(QueuedOutput[str]):
-    def __init__(self, as_json: bool, labels: Sequence[str], stop: threading.Event) -> None:
+class ConsoleOutput(QueuedOutput[tuple[str, threading.Event | None]]):
+    """With a journal, a line is printed only when what it reports has been stored."""
+
+    def __init__(
+        self,
+        as_json: bool,
+        labels: Sequence[str],
+        stop: threading.Event,
+        journal: JournalOutput | None = None,
+    ) -> None:
         super().__init__("lines", _ROOM, stop)
-        self._table = None if as_json else _Table(labels)
+        self._table, self._journal = None if as_json else _Table(labels), journal
         if self._table:
-            self.put(self._table.header(), is_live=False)
+            self.put((self._table.header(), None), is_live=False)
 
-    def items_of(self, step: Step) -> Iterator[str]:
+    def items_of(self, step: Step) -> Iterator[tuple[str, threading.Event | None]]:
         for message in step.messages:
-            yield from self._table.add(message) if self._table else [json.dumps(message.to_dict())]
+            lines = self._table.add(message) if self._table else [json.dumps(message.to_dict())]
+            yield from ((line, self._journal and self._journal.kept) for line in lines)
 
-    def write(self, item: str) -> None:
+    def write(self, item: tuple[str, threading.Event | None]) -> None:
         """Write past Python's buffer, whose lock a blocked write would hold against the exit."""
-        data = (item + "\n").encode(sys.stdout.encoding, "backslashreplace")
+        line, stored = item
+        if stored:
+            stored.wait()
+        data = (line + "\n").encode(sys.stdout.encoding, "backslashreplace")
         while data:
             data = data[os.write(sys.stdout.fileno(), data) :]
 
     def close(self) -> None:
         for row in self._table.finish() if self._table else ():
-            self.put(row, is_live=False)
+            self.put((row, None), is_live=False)
         super().close()
 
 
@@ -73,6 +86,8 @@ class _Table:
         source = printable(message.source or "")
         if isinstance(message, SourceChange):
             cause = f": {printable(message.error)}" if message.error else ""
+            if message.state == "moved" and not cause:
+                cause = ": the camera has moved"
             return [*self.finish(), self._row(message.state, "", "", "", source + cause)]
         if isinstance(message, Cleared):
             return [self._row("empty", "", "", "", f"{source}  {message.time:.1f} s")]

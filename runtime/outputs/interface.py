@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import queue
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Generic, Protocol, TypeVar
 
+from ...toolkit.common.progress import log
 from ..events.steps import Step
 
 Item = TypeVar("Item")
 
 _POLL, _CLOSING_SECONDS = 0.02, 5.0
+_FAILING_SECONDS = 60.0
 
 
 class Output(Protocol):
@@ -30,16 +33,21 @@ class Output(Protocol):
 
 
 class QueuedOutput(ABC, Generic[Item]):
-    """Writes on a thread of its own. A file waits for room in the queue, until `stop` is set."""
+    """Writes on a thread of its own. A file waits for room in the queue, until `stop` is set.
+
+    An error ends the output for a file. For a live source it costs that item, and ends the output
+    only if nothing more can be written for a minute, or the reader has gone.
+    """
 
     is_lossless = False
 
     def __init__(self, name: str, room: int, stop: threading.Event) -> None:
         self.name, self.dropped = name, 0
         self.fault: Exception | None = None
-        self._queue, self._stop = queue.Queue[Item](room), stop
+        self._queue, self._stop = queue.Queue[tuple[Item, bool]](room), stop
+        self._failing_since: float | None = None
         self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._drain, daemon=True)
+        self._thread = threading.Thread(target=self._drain, name=name, daemon=True)
         self._thread.start()
 
     @abstractmethod
@@ -50,18 +58,26 @@ class QueuedOutput(ABC, Generic[Item]):
     def write(self, item: Item) -> None:
         """Write one item; this runs on the output's thread."""
 
+    def idle(self) -> None:
+        """Called on the output's thread, again and again while nothing waits."""
+
+    def discard(self, item: Item) -> None:
+        """Called in place of `write` after a fault."""
+
     def send(self, step: Step, is_live: bool) -> None:
         for item in self.items_of(step):
             self.put(item, is_live)
 
-    def put(self, item: Item, is_live: bool) -> None:
+    def put(self, item: Item, is_live: bool) -> bool:
+        """Whether there was room."""
         while True:
             can_wait = not (is_live or self._stop.is_set())
             with suppress(queue.Full):
-                return self._queue.put(item, can_wait, _POLL)
+                self._queue.put((item, is_live), can_wait, _POLL)
+                return True
             if not can_wait:
                 self.dropped += 1
-                return None
+                return False
 
     def close(self) -> None:
         self._closing.set()
@@ -73,12 +89,26 @@ class QueuedOutput(ABC, Generic[Item]):
     def _drain(self) -> None:
         while not (self._closing.is_set() and self._queue.empty()):
             try:
-                item = self._queue.get(timeout=_POLL)
+                item, is_live = self._queue.get(timeout=_POLL)
             except queue.Empty:
+                self.idle()
+                continue
+            if self.fault:
+                self.discard(item)
+                self.dropped += 1
                 continue
             try:
-                if self.fault is None:
-                    self.write(item)
+                self.write(item)
+                self._failing_since = None
             except Exception as error:
-                self.fault = error
-            self.dropped += self.fault is not None
+                self.dropped += 1
+                self._note_failure(error, is_live)
+
+    def _note_failure(self, error: Exception, is_live: bool) -> None:
+        if not is_live or isinstance(error, BrokenPipeError):
+            self.fault = error
+        elif self._failing_since is None:
+            self._failing_since = time.monotonic()
+            log.warning("Writing %s failed, and is tried again: %r", self.name, error)
+        elif time.monotonic() - self._failing_since >= _FAILING_SECONDS:
+            self.fault = error

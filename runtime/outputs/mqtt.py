@@ -1,4 +1,4 @@
-"""Messages to an MQTT broker, at least once, and kept for a while when the broker is away."""
+"""Messages to an MQTT broker, which acknowledges each one."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import ssl
 import sys
 import threading
 import uuid
-from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
@@ -17,12 +17,8 @@ from urllib.parse import quote, unquote, urlsplit
 from ...toolkit.common.errors import FewsightError, UsageError
 from ...toolkit.common.progress import log
 from ...toolkit.common.validation import StrPath
-from ..events.steps import Step
-from ..results import Message
 
-ROOM = 10_000  # messages; past that, the oldest are dropped
-_IN_FLIGHT = 20
-_KEEP_ALIVE, _CLOSING_SECONDS = 5, 3.0
+_KEEP_ALIVE = 5
 _TOPICS = {"result": "results", "event": "events", "source": "source", "state": "state"}
 
 
@@ -57,9 +53,8 @@ class Broker:
         )
 
 
-class MqttOutput:
-    name, is_lossless = "MQTT messages", True
-    fault: Exception | None = None  # It never gives up.
+class MqttDestination:
+    name, batch = "MQTT messages", 20
 
     def __init__(self, url: str, device: str | None, authority: StrPath | None) -> None:
         self._broker = broker = Broker.at(url)
@@ -68,42 +63,31 @@ class MqttOutput:
             raise UsageError("--device-id needs a name of 1 to 200 characters.")
         self._device = device
         self._root = f"{broker.prefix}/{quote(device, safe='', errors='replace')}"
-        self.dropped = self._unacknowledged = 0
-        self._waiting: deque[tuple[str, str]] = deque()
+        self.address = f"mqtt://{broker.host}:{broker.port}/{self._root}"
+        self._unacknowledged = 0
         self._changed = threading.Condition()
         self._is_connected = self._is_closed = self._has_warned = False
         self._client = self._make_client(authority)
         self._client.connect_async(broker.host, broker.port, _KEEP_ALIVE)
         self._client.loop_start()
-        threading.Thread(target=self._publish_waiting, daemon=True).start()
 
     @property
     def is_connected(self) -> bool:
         return self._is_connected
 
-    def send(self, step: Step, is_live: bool) -> None:
-        for message in step.messages:
-            self.put(message, is_live)
-
-    def put(self, message: Message, is_live: bool) -> None:
-        payload = json.dumps(message.to_dict() | {"device": self._device})
+    def send(self, messages: Sequence[dict[str, Any]]) -> None:
+        """After a lost connection, paho itself sends again what it has taken."""
+        for message in messages:
+            payload = json.dumps(message | {"device": self._device})
+            self._publish(_TOPICS[message["type"]], payload)
         with self._changed:
-            while not is_live and self._is_connected and len(self._waiting) >= ROOM:
-                self._changed.wait(0.1)
-            if len(self._waiting) >= ROOM:
-                self._waiting.popleft()
-                self.dropped += 1
-            self._waiting.append((f"{self._root}/{_TOPICS[message.type]}", payload))
-            self._changed.notify_all()
+            self._changed.wait_for(lambda: self._is_closed or not self._unacknowledged)
+            if self._unacknowledged:
+                raise ConnectionError("the broker has not acknowledged them")
 
     def close(self) -> None:
-        """Waits for as long as the broker keeps taking messages."""
         with self._changed:
-            while (left := len(self._waiting) + self._unacknowledged) and self._changed.wait_for(
-                lambda: len(self._waiting) + self._unacknowledged < left, _CLOSING_SECONDS
-            ):
-                pass
-            self.dropped, self._is_closed = self.dropped + left, True
+            self._is_closed = True
             self._changed.notify_all()
         # The broker sends the last will only for a client that vanishes.
         if self._is_connected and (goodbye := self._announce("offline")).rc == 0:
@@ -141,23 +125,15 @@ class MqttOutput:
         return client
 
     def _announce(self, availability: str) -> Any:
+        return self._publish("availability", availability, retain=True)
+
+    def _publish(self, topic: str, payload: str, retain: bool = False) -> Any:
+        # The acknowledgement may come first, so the count can be below zero for a moment.
+        sent = self._client.publish(f"{self._root}/{topic}", payload, qos=1, retain=retain)
         with self._changed:
             self._unacknowledged += 1
-        return self._client.publish(f"{self._root}/availability", availability, qos=1, retain=True)
-
-    def _publish_waiting(self) -> None:
-        """paho sends again what it has taken; it is given little, so that the queue here rules."""
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._is_closed or self._can_send())
-                if self._is_closed:
-                    return
-                topic, payload = self._waiting.popleft()
-                self._unacknowledged += 1
-            self._client.publish(topic, payload, qos=1)
-
-    def _can_send(self) -> bool:
-        return self._is_connected and bool(self._waiting) and self._unacknowledged < _IN_FLIGHT
+            self._changed.notify_all()
+        return sent
 
     def _on_connect(self, _client: Any, _data: Any, _flags: Any, reason: Any, _more: Any) -> None:
         if reason.is_failure:
@@ -165,9 +141,7 @@ class MqttOutput:
             return
         log.info("Publishing to %s/ on %s.", self._root, self._broker.host)
         self._announce("online")
-        with self._changed:
-            self._is_connected, self._has_warned = True, False
-            self._changed.notify_all()
+        self._is_connected, self._has_warned = True, False
 
     def _on_publish(self, *_: Any) -> None:
         with self._changed:

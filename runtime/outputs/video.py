@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from ...toolkit.common.arrays import Pixels
 from ...toolkit.common.errors import UsageError
@@ -17,6 +16,7 @@ from ...toolkit.common.text import percent, printable
 from ...toolkit.data.pictures import read_picture
 from ..events.steps import Overlay, Step
 from ..sources.video import VideoWriter
+from .fonts import drawable
 from .interface import QueuedOutput
 
 SUFFIXES = (".mp4", ".mkv", ".mov")
@@ -60,7 +60,6 @@ class VideoOutput(QueuedOutput[Step]):
 def annotate(pixels: Pixels, overlays: Sequence[Overlay], caption: str = "") -> Pixels:
     picture = Image.fromarray(pixels)
     pen, size = ImageDraw.Draw(picture), max(picture.height // 22, 11)
-    font = _font(size)
     for overlay in overlays:
         result = overlay.result
         colour = _COLOURS.get(result.status, _NEUTRAL) if result else _NEUTRAL
@@ -70,19 +69,12 @@ def annotate(pixels: Pixels, overlays: Sequence[Overlay], caption: str = "") -> 
                 (x, y, x + width - 1, y + height - 1), outline=colour, width=size // 8 + 1
             )
         if result:
-            text = (
-                f"{printable(result.label)} {percent(result.confidence)}"
-                if result.label
-                else result.status
-            )
+            name, font = drawable(printable(result.label or result.status), size)
+            text = f"{name} {percent(result.confidence)}" if result.label else name
             length, tall = pen.textlength(text, font) + size, 1.5 * size
             left, top = max(0, min(x, picture.width - length)), max(0, y - tall)
             pen.rectangle((left, top, left + length, top + tall), fill=colour)
             pen.text((left + size / 2, top + tall / 2), text, "white", font, anchor="lm")
+    caption, font = drawable(caption, size)
     pen.text((size / 2, picture.height - size / 2), caption, "white", font, anchor="ls")
     return np.asarray(picture)
-
-
-@lru_cache(maxsize=4)
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)

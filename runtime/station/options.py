@@ -65,6 +65,16 @@ class RunOptions:
     unknown_limit: Annotated[
         float, Help("Stop keeping them when the folder holds so much.", (0, 10**7), metavar="MB")
     ] = 200
+    journal: Annotated[
+        StrPath | None, Help("Keep every event and its pictures here.", metavar="FOLDER")
+    ] = None
+    journal_limit: Annotated[
+        float, Help("Drop its oldest events above this size.", (1, 10**7), metavar="MB")
+    ] = 1000
+    journal_days: Annotated[
+        float, Help("Drop its events at this age.", (0.001, 10**5), metavar="DAYS")
+    ] = 90
+    journal_pictures: Annotated[bool, Help("Keep pictures in it, to teach from.")] = True
     mqtt: Annotated[
         str | None,
         Help("Publish to mqtt[s]://[user[:password]@]host[:port][/prefix].", metavar="URL"),

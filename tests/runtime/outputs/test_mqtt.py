@@ -1,16 +1,24 @@
 import json
+import os
+import random
 import subprocess
-from contextlib import contextmanager
+import threading
+import time
+from contextlib import contextmanager, suppress
 
 import pytest
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
 from fewsight.runtime import FewsightError, Result
+from fewsight.runtime.events.steps import Step
+from fewsight.runtime.journal import writer
 from fewsight.runtime.outputs import mqtt
+from fewsight.runtime.outputs.delivery import Delivery
+from fewsight.runtime.outputs.journal import JournalOutput
 from support.cameras import mjpeg_camera
 from support.clips import table
-from support.command import fewsight, free_port, running, stopped
+from support.command import FEWSIGHT, fewsight, free_port, running, stopped
 from support.servers import mosquitto, program
 from support.waiting import wait_until
 
@@ -140,19 +148,74 @@ def test_tls_and_credentials(model, examples, tmp_path):
 
 
 def test_a_full_queue_drops_the_oldest_and_counts_them(broker, tmp_path, monkeypatch):
-    monkeypatch.setattr(mqtt, "ROOM", 3)
+    monkeypatch.setattr(writer, "ROOM", 3)
     with subscribed(broker.port) as seen:
         wait_until((tmp_path / "mosquitto.db").exists)
         broker.kill()
-        output = mqtt.MqttOutput(f"mqtt://127.0.0.1:{broker.port}", "x", None)
+        journal = JournalOutput(None, writer.Limits(), threading.Event())
+        address = f"mqtt://127.0.0.1:{broker.port}"
+        output = Delivery(mqtt.MqttDestination(address, "x", None), journal)
         for frame in range(10):
-            output.put(Result(status="unknown", frame=frame), is_live=True)
+            journal.send(Step(messages=[Result(status="unknown", frame=frame)]), is_live=True)
+        journal.flush()
         broker.start()
         wait_until(lambda: len(seen.get("fewsight/x/results", [])) >= 3)
         output.close()
+        journal.close()
 
     assert [json.loads(payload)["frame"] for payload in seen["fewsight/x/results"]] == [7, 8, 9]
     assert output.dropped == 7
+
+
+@pytest.mark.slow
+def test_every_reported_event_outlasts_kills_and_outages(model, examples, broker, tmp_path):
+    chance, reported, topic = random.Random(0), [], "fewsight/x/results"
+    options = ["--json", "--journal", tmp_path / "journal", "--device-id=x"]
+    options += ["--mqtt", f"mqtt://127.0.0.1:{broker.port}"]
+
+    def arrived():
+        return list(dict.fromkeys(json.loads(text)["event_id"] for text in seen.get(topic, [])))
+
+    with subscribed(broker.port) as seen:
+        for comes_back in (True, False, True, True):
+            with running("run", model, *[examples] * 200, *options) as run:
+                wait_until(lambda count=chance.randint(1, 60): len(run.rows) >= count)  # noqa: B008
+                broker.process.terminate()  # A killed broker would lose what it had acknowledged.
+                broker.process.wait()
+                time.sleep(chance.uniform(0, 0.1))
+            reported += [row["event_id"] for row in run.rows]
+            if comes_back:
+                broker.start()
+        fewsight("run", model, examples / "red", *options)
+        wait_until(lambda: set(reported) <= set(arrived()))
+
+    assert [id for id in arrived() if id in set(reported)] == reported
+
+
+@pytest.mark.slow
+def test_a_live_run_reconnects_with_no_stdout_and_a_full_stderr(model, broker, tmp_path):
+    os.close((out := os.pipe())[0])
+    os.set_blocking((err := os.pipe())[1], False)
+    with suppress(BlockingIOError):
+        while True:
+            os.write(err[1], bytes(4096))
+    os.set_blocking(err[1], True)
+    options = ["--mqtt", f"mqtt://127.0.0.1:{broker.port}", "--device-id=x"]
+    with subscribed(broker.port) as seen, mjpeg_camera(free_port(), table) as address:
+        command = [FEWSIGHT, "run", model, address, *options]
+        with subprocess.Popen(command, stdout=out[1], stderr=err[1]) as run:
+            try:
+                results = wait_until(lambda: seen.get("fewsight/x/results"))
+                broker.kill()
+                broker.start()
+                later = json.loads(results[-1])["frame"] + 30
+                wait_until(lambda: json.loads(results[-1])["frame"] > later)
+                run.terminate()
+                assert run.wait() == 0
+            finally:
+                run.kill()
+    for descriptor in (out[1], *err):
+        os.close(descriptor)
 
 
 @pytest.mark.parametrize(

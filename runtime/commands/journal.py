@@ -1,0 +1,84 @@
+"""`fewsight journal`: list a journal's entries, or export them as CSV."""
+
+from __future__ import annotations
+
+import csv
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+from ...toolkit.common.files import require_file_target
+from ...toolkit.common.text import percent, printable, table
+from ..journal.entries import Entry, Filter
+from ..journal.options import ListOptions, parse_time
+from ..journal.store import Journal
+
+_TABLE_ROWS = 50
+_COLUMNS = (
+    *("recorded_at", "type", "event_id", "source", "status", "label", "class_id", "confidence"),
+    *("unknown_score", "model", "frame", "time", "state", "error", "pictures", "corrected_to"),
+)
+# Where the list separator is a semicolon, a spreadsheet begins a new cell after each one.
+_FORMULA = re.compile(r"""(^|;)(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])""")
+
+
+def list_journal(folder: Path, options: ListOptions) -> Iterator[str]:
+    """Yield the lines to print, the newest entry first."""
+    wanted = Filter(
+        status=options.status,
+        label=options.label and printable(options.label),
+        since=parse_time("--since", options.since),
+        until=parse_time("--until", options.until),
+    )
+    with closing(Journal(folder)) as journal:
+        journal.page(wanted, 1)  # A wrong folder must not cost the user an earlier export.
+        entries = islice(journal.entries(wanted), options.limit)
+        if options.csv:
+            count = write_csv(entries, Path(options.csv))
+            yield f"Wrote {count} entries to {printable(str(options.csv))}."
+        elif options.json:
+            yield from (json.dumps(entry.to_dict()) for entry in entries)
+        else:
+            rows = map(_row, islice(entries, options.limit or _TABLE_ROWS))
+            header = ("time", "answer", "confidence", "corrected to", "event", "source")
+            yield table([header, *rows])
+            if next(entries, None):
+                yield "There are older entries; --limit shows more."
+
+
+def write_csv(entries: Iterable[Entry], path: Path) -> int:
+    """Excel reads a file as UTF-8 only if it begins with a byte order mark."""
+    require_file_target(path)
+    count = 0
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        (writer := csv.writer(file)).writerow(_COLUMNS)
+        for entry in entries:
+            fields = entry.to_dict() | {"corrected_to": _corrected_to(entry)}
+            writer.writerow(_cell(fields.get(column)) for column in _COLUMNS)
+            count += 1
+    return count
+
+
+def _cell(value: object) -> object:
+    return _FORMULA.sub(r"\1'", printable(value)) if isinstance(value, str) else value
+
+
+def _corrected_to(entry: Entry) -> str:
+    if (correction := entry.correction) is None:
+        return ""
+    return (correction.label or correction.status) + " (held)" * bool(correction.held)
+
+
+def _row(entry: Entry) -> tuple[str, ...]:
+    message = entry.message
+    return (
+        f"{entry.at.astimezone():%Y-%m-%d %H:%M:%S}",
+        message.get("label") or message.get("status") or message.get("state", ""),
+        percent(message["confidence"]) if message.get("label") else "",
+        _corrected_to(entry),
+        message.get("event_id", ""),
+        ": ".join(message[name] for name in ("source", "error") if message.get(name)),
+    )

@@ -1,0 +1,1 @@
+"""The journal: every event with its pictures, in SQLite on the device."""

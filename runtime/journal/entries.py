@@ -1,0 +1,85 @@
+"""What goes into the journal, and what comes out of it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from typing import Any, Literal
+
+SIDE = 640  # of a picture, at most
+STILL = ""  # in `Step.crops`, the key of a still picture, which has no event id yet
+
+
+@dataclass(frozen=True)
+class NewEntry:
+    message: dict[str, Any]  # as `run --json` prints it
+    pictures: Sequence[bytes] = ()  # JPEG, the best first
+    is_kept: bool = True  # Otherwise it is never listed, and stays only until it has been sent.
+    is_published: bool = True  # to destinations, such as a broker
+    at: datetime = field(default_factory=lambda: datetime.now(timezone.utc))
+
+
+@dataclass(frozen=True)
+class Correction:
+    """What an event really was."""
+
+    status: Literal["known", "unknown", "empty"]
+    label: str | None = None  # for "known"
+    held: str | None = None  # why it waits for review, and has not been learnt
+
+
+@dataclass(frozen=True)
+class Entry:
+    number: int
+    at: datetime
+    message: dict[str, Any]
+    pictures: int
+    correction: Correction | None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `fewsight journal --json` prints."""
+        return self.message | {
+            "recorded_at": self.at.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+            "pictures": self.pictures,
+            "correction": self.correction and dict(vars(self.correction)),
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filter:
+    status: str | None = None
+    label: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None  # not included
+    needs_review: bool = False  # unknown or doubtful, and not corrected
+    is_held: bool = False
+
+
+@dataclass
+class Period:
+    """Counts of the known and unknown events of some hours, by the answer that was given."""
+
+    start: datetime
+    by_label: Counter[str] = field(default_factory=Counter)
+    unknown: int = 0
+    corrected: int = 0  # A correction that is held, or that confirms the answer, does not count.
+    known_score_sum: float = 0.0
+
+    @property
+    def events(self) -> int:
+        return self.by_label.total() + self.unknown
+
+    @property
+    def unknown_share(self) -> float:
+        return self.unknown / self.events
+
+    @property
+    def corrected_share(self) -> float:
+        return self.corrected / self.events
+
+    @property
+    def mean_known_score(self) -> float | None:
+        """The mean unknown score of the known events."""
+        return self.known_score_sum / self.by_label.total() if self.by_label else None

@@ -1,0 +1,187 @@
+"""Reading a journal and correcting its events, from any thread or process."""
+
+from __future__ import annotations
+
+import io
+import json
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime, timedelta, timezone
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...toolkit.common.arrays import Floats
+from .database import DAMAGED, Database, JournalError
+from .entries import Correction, Entry, Filter, NewEntry, Period
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+_PAGE = 500
+_SELECT = """
+    SELECT number, at, message, (SELECT count(*) FROM pictures WHERE entry = number),
+        true_status, true_label, held
+    FROM entries
+"""
+
+
+class NoSuchEventError(JournalError):
+    """The journal never had that event, or has dropped it."""
+
+
+class Journal:
+    """A journal that exists. `JournalWriter` makes one, and adds a stream's events to it."""
+
+    def __init__(self, folder: Path) -> None:
+        self._database = Database(folder, is_owner=False)
+
+    @property
+    def folder(self) -> Path | None:
+        return self._database.folder
+
+    def close(self) -> None:
+        self._database.close()
+
+    def page(self, wanted: Filter, limit: int, before: Entry | None = None) -> list[Entry]:
+        """The newest entries first. `before` is the last one of the previous page."""
+        conditions: dict[str, tuple[object, ...] | None] = {
+            "is_kept": (),
+            # Only known events have labels, and saying so lets one index serve.
+            "status = ?": (s,) if (s := wanted.status or (wanted.label and "known")) else None,
+            "label = ?": (wanted.label,) if wanted.label else None,
+            "at >= ?": wanted.since and (milliseconds(wanted.since),),
+            "at < ?": (milliseconds(wanted.until),) if wanted.until and not before else None,
+            "(at, number) < (?, ?)": before and (milliseconds(before.at), before.number),
+            "is_doubtful AND true_status IS NULL": () if wanted.needs_review else None,
+            "held NOT NULL": () if wanted.is_held else None,
+        }
+        given = {text: values for text, values in conditions.items() if values is not None}
+        index = "on_hold" if wanted.is_held else "to_review" if wanted.needs_review else None
+        query = f"{_SELECT} {f'INDEXED BY {index}' if index else ''} WHERE {' AND '.join(given)}"
+        with self._database.reading() as connection:
+            rows = connection.execute(
+                f"{query} ORDER BY at DESC, number DESC LIMIT ?", (*sum(given.values(), ()), limit)
+            )
+            return [_entry(*row) for row in rows]
+
+    def entries(self, wanted: Filter) -> Iterator[Entry]:
+        """All of them, the newest first; a slow reader holds no transaction open."""
+        last = None
+        while page := self.page(wanted, _PAGE, last):
+            yield from page
+            last = page[-1]
+
+    def event(self, event_id: str) -> Entry:
+        with self._database.reading() as connection:
+            number = _number(connection, event_id)
+            return _entry(*connection.execute(f"{_SELECT} WHERE number = ?", [number]).fetchone())
+
+    def pictures(self, event_id: str) -> list[bytes]:
+        """JPEG files, the best first."""
+        with self._database.reading() as connection:
+            query = "SELECT jpeg FROM pictures WHERE entry = ? ORDER BY place"
+            return [jpeg for (jpeg,) in connection.execute(query, [_number(connection, event_id)])]
+
+    def correct(self, event_ids: Sequence[str], correction: Correction | None) -> None:
+        """Mark all of the events or, if one is missing, none. None takes a correction back."""
+        values = (*vars(correction).values(),) if correction else (None, None, None)
+        with self._database.writing() as connection:
+            connection.executemany(
+                "UPDATE entries SET true_status = ?, true_label = ?, held = ? WHERE number = ?",
+                [(*values, _number(connection, event_id)) for event_id in event_ids],
+            )
+
+    def embeddings(self, event_ids: Sequence[str], graph: str) -> dict[str, Floats]:
+        """Those that are cached for this encoder's graph."""
+        query = """
+            SELECT array FROM entries JOIN embeddings ON entry = number
+            WHERE event_id = ? AND graph = ?
+        """
+        with self._database.reading() as connection:
+            rows = {id: connection.execute(query, [id, graph]).fetchone() for id in event_ids}
+        return {id: np.load(io.BytesIO(row[0])) for id, row in rows.items() if row}
+
+    def cache_embeddings(self, embeddings: Mapping[str, Floats], graph: str) -> None:
+        """They replace those of another graph. Events whose pictures have gone are passed over."""
+        query = """
+            INSERT OR REPLACE INTO embeddings SELECT number, ?, ? FROM entries
+            WHERE event_id = ? AND EXISTS (SELECT 1 FROM pictures WHERE entry = number)
+        """
+        with self._database.writing("NORMAL") as connection:
+            for event_id, array in embeddings.items():
+                np.save(packed := io.BytesIO(), array)
+                connection.execute(query, [graph, packed.getvalue(), event_id])
+
+    def erase_pictures(self, label: str) -> int:
+        """Overwrite the pictures and embeddings of the events named or corrected as `label`.
+
+        The events stay. Returns how many pictures there were.
+        """
+        events = "SELECT number FROM entries WHERE ? IN (label, true_label)"
+        with self._database.writing() as connection:
+            connection.execute(f"DELETE FROM embeddings WHERE entry IN ({events})", [label])
+            erased = connection.execute(f"DELETE FROM pictures WHERE entry IN ({events})", [label])
+        with self._database.reading() as connection:
+            # Copies may be in the write-ahead log, and in a damaged file that was put aside.
+            for path in self.folder.glob(f"{DAMAGED}*") if self.folder else ():
+                path.unlink()
+            if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise JournalError("Another program keeps reading the journal. Erase again.")
+        return erased.rowcount
+
+    def periods(self, since: datetime, hours: int = 1) -> list[Period]:
+        """Counts for each run of `hours` that has events, from the UTC hour that `since` is in."""
+        first, found = milliseconds(since) // 3_600_000, dict[int, Period]()
+        query = """
+            SELECT hour - (hour - :first) % :hours AS start, label,
+                sum(events), sum(corrected), sum(scores)
+            FROM hours WHERE hour >= :first GROUP BY start, label ORDER BY start
+        """
+        with self._database.reading() as connection:
+            rows = connection.execute(query, {"first": first, "hours": hours}).fetchall()
+        for start, label, events, corrected, scores in rows:
+            period = found.setdefault(start, Period(_EPOCH + timedelta(hours=start)))
+            period.corrected += corrected
+            if label:
+                period.by_label[label] = events
+                period.known_score_sum += scores
+            else:
+                period.unknown = events
+        return list(found.values())
+
+
+def insert(connection: sqlite3.Connection, entry: NewEntry) -> None:
+    message = entry.message
+    event_id = message.get("event_id") if entry.is_kept else None
+    is_unsure = message.get("status") == "unknown" or (
+        message.get("status") == "known" and len(message.get("shortlist") or ()) > 1
+    )
+    number = connection.execute(
+        """INSERT INTO entries (at, is_kept, is_published, is_doubtful, event_id,
+            status, label, unknown_score, message) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+        [
+            *(milliseconds(entry.at), entry.is_kept, entry.is_published),
+            *(bool(event_id and is_unsure), event_id),
+            *map(message.get, ("status", "label", "unknown_score")),
+            json.dumps(message),
+        ],
+    ).lastrowid
+    rows = [(number, place, jpeg) for place, jpeg in enumerate(entry.pictures)]
+    connection.executemany("INSERT INTO pictures VALUES (?, ?, ?)", rows)
+
+
+def milliseconds(time: datetime) -> int:
+    return round(time.timestamp() * 1000)
+
+
+def _number(connection: sqlite3.Connection, event_id: str) -> int:
+    query = "SELECT number FROM entries WHERE event_id = ?"
+    if not (event_id.isascii() and (row := connection.execute(query, [event_id]).fetchone())):
+        raise NoSuchEventError(f"The journal has no event {event_id!r}; it may have been dropped.")
+    return int(row[0])
+
+
+def _entry(number: int, at: int, message: str, pictures: int, *correction: Any) -> Entry:
+    time = _EPOCH + timedelta(milliseconds=at)
+    corrected = Correction(*correction) if correction[0] else None
+    return Entry(number, time, json.loads(message), pictures, corrected)

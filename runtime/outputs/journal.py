@@ -1,0 +1,199 @@
+"""`--journal`: from the stream into the journal, from which destinations are served too."""
+
+from __future__ import annotations
+
+import threading
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ...toolkit.common.arrays import Pixels
+from ...toolkit.common.progress import log
+from ...toolkit.data.pictures import read_picture
+from ...toolkit.model.examples import compressed
+from ...toolkit.model.preprocessing import fitted
+from ..events.steps import Step
+from ..journal import writer
+from ..journal.database import JournalError
+from ..journal.entries import SIDE, STILL, NewEntry
+from ..journal.writer import JournalWriter, Limits, is_worth_keeping
+from ..results import Result
+from ..sources.frames import within
+from .interface import QueuedOutput
+
+LASTING_SECONDS = 0.4  # A new answer for the frames of video is kept when it has held for so long.
+_ROOM, _PICTURE_ROOM, _BATCH = 10_000, 32, 100
+_RETRY_SECONDS, _TRIM_SECONDS, _POLL = 2.0, 10.0, 0.02
+
+
+@dataclass
+class _Item:
+    entry: NewEntry
+    views: Sequence[Pixels]
+    is_live: bool
+    done: threading.Event = field(default_factory=threading.Event)
+
+
+class JournalOutput(QueuedOutput[_Item]):
+    """It comes before the other outputs, since it gives an `event_id` to the results it keeps.
+
+    Without a folder, and while the disk fails, messages wait in a journal in memory.
+    """
+
+    is_lossless = True
+
+    def __init__(self, folder: Path | None, limits: Limits, stop: threading.Event) -> None:
+        self.journal = JournalWriter(folder, limits) if folder else None
+        self._memory = JournalWriter(None, Limits())
+        self.journals = [self.journal, self._memory] if self.journal else [self._memory]
+        self.changed = threading.Condition()
+        self.is_behind: list[Callable[[int], bool]] = []  # A file waits while any of these is.
+        self.error: str | None = None  # why the disk takes nothing just now
+        self.kept = threading.Event()  # set when all that is to be kept so far has been dealt with
+        self.kept.set()
+        self._last, self._batch, self._due = self.kept, list[_Item](), time.monotonic() + 1
+        self._picture_room = threading.Semaphore(_PICTURE_ROOM)
+        self._holding: tuple[object, float] = None, 0.0
+        self._last_answer: object = None
+        super().__init__("journal entries" if folder else "messages", _ROOM, stop)
+
+    def send(self, step: Step, is_live: bool) -> None:
+        if self.journal:
+            self._identify(step)
+        for item in self.items_of(step):
+            item.is_live = is_live
+            if item.views and not self._reserve_pictures(is_live):
+                log.warning("The journal is behind, and keeps an event without its pictures.")
+                item.views = ()
+            if self.put(item, is_live):
+                self._last = item.done
+                self.kept = item.done if item.entry.is_kept else self.kept
+            elif item.views:
+                self._picture_room.release()
+
+    def items_of(self, step: Step) -> list[_Item]:
+        items, has_pictures = [], self.journal and self.journal.keeps_pictures
+        for message in (message.to_dict() for message in step.messages):
+            is_kept = bool(self.journal) and is_worth_keeping(message)
+            views = step.crops.get(str(message.get("event_id")), ()) if has_pictures else ()
+            if is_kept or self.is_behind:  # Each destination has a test there.
+                items.append(_Item(NewEntry(message, is_kept=is_kept), views, False))
+        return items
+
+    def add_upload(self, result: Result, picture: Pixels) -> Result:
+        """Keep the result for an uploaded picture, from any thread. It is not published."""
+        if self.journal is None:
+            return result
+        result = replace(result, event_id=uuid.uuid4().hex)
+        pictures = [compressed(fitted(picture, SIDE))]
+        self.journal.add([NewEntry(result.to_dict(), pictures, is_published=False)])
+        return result
+
+    def write(self, item: _Item) -> None:
+        self._batch.append(item)
+        if item.views:
+            try:
+                pictures = [compressed(fitted(view, SIDE)) for view in item.views]
+                item.entry = replace(item.entry, pictures=pictures)
+            except (MemoryError, OSError) as error:
+                log.warning("The journal keeps an event without its pictures: %r", error)
+            item.views = ()
+            self._picture_room.release()
+        # Whatever came during the last write to the disk shares the next one.
+        if self._queue.empty() or len(self._batch) >= _BATCH:
+            self._write_batch()
+
+    def idle(self) -> None:
+        if self.journal and time.monotonic() >= self._due:
+            self._write_to_disk([])
+
+    def flush(self) -> None:
+        """Wait until everything that was sent is in a journal."""
+        while not (self._last.wait(_POLL) or self.fault or self._stop.is_set()):
+            pass
+        self._last.wait(_RETRY_SECONDS)
+
+    def close(self) -> None:
+        super().close()
+        if not self._thread.is_alive():  # A disk that hangs must not hold the exit.
+            if self.error:
+                self._due = 0.0
+                self._write_to_disk([])
+            for journal in self.journals:
+                journal.close()
+
+    def discard(self, item: _Item) -> None:
+        item.done.set()
+        if item.views:
+            self._picture_room.release()
+
+    def _identify(self, step: Step) -> None:
+        """Give an id and a picture to a still's result, and to a new answer that has lasted."""
+        for place, result in enumerate(step.messages):
+            if not (step.frame and isinstance(result, Result)) or result.event_id or result.error:
+                continue
+            if result.frame is None or self._is_news(result):
+                event_id = uuid.uuid4().hex
+                step.messages[place] = replace(result, event_id=event_id)
+                step.crops[event_id] = step.crops.get(STILL) or [
+                    within(read_picture(step.frame.picture), result.box)
+                ]
+
+    def _is_news(self, result: Result) -> bool:
+        answer, now = (result.source, result.status, result.class_id), result.time or 0
+        if self._holding[0] != answer or now < self._holding[1]:
+            self._holding = answer, now
+        if answer == self._last_answer or now - self._holding[1] < LASTING_SECONDS:
+            return False
+        self._last_answer = answer
+        return True
+
+    def _reserve_pictures(self, is_live: bool) -> bool:
+        while not (is_live or self._stop.is_set()):
+            if self._picture_room.acquire(timeout=_POLL):
+                return True
+        return self._picture_room.acquire(blocking=False)
+
+    def _write_batch(self) -> None:
+        batch, self._batch = self._batch, []
+        entries = [item.entry for item in batch]
+        try:
+            while not batch[-1].is_live and self._must_wait(len(batch)):
+                self._stop.wait(_POLL)
+            if not self._write_to_disk(entries):
+                self._memory.add([replace(e, is_kept=False, pictures=()) for e in entries])
+                self.dropped += sum(entry.is_kept for entry in entries)
+        finally:
+            for item in batch:
+                item.done.set()
+        with self.changed:
+            self.changed.notify_all()
+
+    def _must_wait(self, count: int) -> bool:
+        most = max(0, writer.ROOM - count)
+        return not self._stop.is_set() and any(behind(most) for behind in self.is_behind)
+
+    def _write_to_disk(self, entries: list[NewEntry]) -> bool:
+        if self.journal is None or (self.error and time.monotonic() < self._due):
+            return False
+        moved = 0
+        try:
+            if self.error:
+                moved = self._memory.move_to(self.journal)
+                self.dropped -= moved
+            self.journal.add(entries)
+        except JournalError as error:
+            if not self.error:
+                log.warning(
+                    "%s Recognition goes on; events wait in memory, without pictures.", error
+                )
+            self.error, self._due = str(error), time.monotonic() + _RETRY_SECONDS
+            return False
+        # Writing nothing proves nothing of a full disk.
+        if self.error and (moved or entries):
+            log.info("The journal is being written again.")
+            self.error = None
+        self._due = time.monotonic() + (_RETRY_SECONDS if self.error else _TRIM_SECONDS)
+        return True
