@@ -1,12 +1,14 @@
 import json
 import shutil
+import subprocess
+import sys
 
 import pytest
 from PIL import Image
 from typer.main import get_command
 
 from fewsight.cli import app
-from support.command import fewsight, json_lines
+from support.command import FEWSIGHT, fewsight, json_lines
 from support.drawing import save_classes, swatch, swatches
 
 
@@ -98,6 +100,40 @@ def test_a_mistake_is_named_briefly(arguments, status, cause, examples, model, t
     assert cause in done.stderr
     assert len(done.stderr.splitlines()) <= 2
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.slow
+def test_a_name_that_the_terminal_cannot_encode_is_spelled_out(own_model):
+    fewsight("classes", "rename", own_model, "red", "Äpfel")
+
+    assert "\\xc4pfel" in fewsight("info", own_model, env={"PYTHONIOENCODING": "ascii"}).stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("streams", "lines"), [("2>&-", 6), ("2>/dev/full", 6), (">&- 2>&-", 0)])
+def test_a_run_needs_neither_standard_stream(model, labelled, tmp_path, streams, lines):
+    command = [FEWSIGHT, "run", model, labelled, "--json", "--journal", tmp_path]
+
+    done = subprocess.run(["sh", "-c", f'"$@" {streams}', "sh", *command], capture_output=True)
+
+    assert (done.returncode, len(json_lines(done))) == (0, lines)
+    assert len(json_lines(fewsight("journal", tmp_path, "--json"))) == 6
+
+
+@pytest.mark.slow
+def test_a_thread_that_dies_ends_the_command():
+    program = """
+import threading
+from fewsight import cli
+cli.app = lambda **_: (threading.Thread(target=lambda: 1 / 0).start(), threading.Event().wait())
+cli.main()
+"""
+
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+
+    assert done.returncode == 1
+    assert "A background thread failed" in done.stderr
+    assert "ZeroDivisionError" in done.stderr
 
 
 @pytest.mark.parametrize("command", ["--help", "run", "evaluate", "info"])

@@ -29,13 +29,14 @@ def list_journal(folder: Path, options: ListOptions) -> Iterator[str]:
     """Yield the lines to print, the newest entry first."""
     wanted = Filter(
         status=options.status,
-        label=options.label and printable(options.label),
+        label=options.label and options.label.encode(errors="replace").decode(),
         since=parse_time("--since", options.since),
         until=parse_time("--until", options.until),
     )
     with closing(Journal(folder)) as journal:
         journal.page(wanted, 1)  # A wrong folder must not cost the user an earlier export.
-        entries = islice(journal.entries(wanted), options.limit)
+        everything = journal.entries(wanted)
+        entries = islice(everything, options.limit)
         if options.csv:
             count = write_csv(entries, Path(options.csv))
             yield f"Wrote {count} entries to {printable(str(options.csv))}."
@@ -45,7 +46,7 @@ def list_journal(folder: Path, options: ListOptions) -> Iterator[str]:
             rows = map(_row, islice(entries, options.limit or _TABLE_ROWS))
             header = ("time", "answer", "confidence", "corrected to", "event", "source")
             yield table([header, *rows])
-            if next(entries, None):
+            if next(everything, None):
                 yield "There are older entries; --limit shows more."
 
 

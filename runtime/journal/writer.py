@@ -17,7 +17,7 @@ from platformdirs import user_state_path
 
 from ...toolkit.common.files import digest
 from .database import Database, JournalError
-from .entries import NewEntry
+from .entries import Filter, NewEntry
 from .store import Journal, insert
 
 ROOM = 10_000  # entries that are not kept, but wait to be sent; past that, the oldest are dropped
@@ -64,6 +64,11 @@ class JournalWriter(Journal):
                 raise JournalError(
                     f"Another run writes to the journal {folder}. Give each its own."
                 ) from None
+
+    def prepare(self) -> None:
+        """Make the file, or put a damaged one aside. A fault that lasts shows in `add`."""
+        with suppress(JournalError):
+            self.page(Filter(), 1)
 
     def close(self) -> None:
         super().close()
@@ -181,8 +186,9 @@ class JournalWriter(Journal):
             min((cursor.sent for cursor in self._cursors.values()), default=float("inf")),
             _MOST_DROPS,
         )
-        while _used_bytes(connection) > most_bytes and drop("ORDER BY number LIMIT 1"):
-            pass
+        for _ in range(_MOST_DROPS):
+            if _used_bytes(connection) <= most_bytes or not drop("ORDER BY number LIMIT 1"):
+                break
         return lost
 
 

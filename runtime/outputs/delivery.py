@@ -69,8 +69,9 @@ class Delivery:
         self.dropped = in_memory + sum(j.count_lost(address) for j in self._source.journals)
 
     def _unsent(self, most: int = -1) -> list[int]:
+        """For each journal. The newer one is asked first, so that nothing can overtake."""
         counts = [0] * len(self._source.journals)
-        for place, journal in enumerate(self._source.journals):
+        for place, journal in reversed(list(enumerate(self._source.journals))):
             with suppress(JournalError):  # The journal's own output reports that.
                 counts[place] = journal.count_unsent(self._destination.address, most)
         return counts
@@ -96,13 +97,9 @@ class Delivery:
 
     def _send_batch(self) -> bool:
         destination = self._destination
-        for journal in self._source.journals:
-            try:
-                messages = journal.unsent(destination.address, destination.batch)
-            except JournalError:
-                continue  # New messages are in memory meanwhile.
-            if messages:
-                destination.send(messages)
+        for journal, count in zip(self._source.journals, self._unsent(1), strict=True):
+            if count:
+                destination.send(journal.unsent(destination.address, destination.batch))
                 journal.mark_sent(destination.address)
                 self._progressed = time.monotonic()
                 return True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 import uuid
@@ -46,6 +47,8 @@ class JournalOutput(QueuedOutput[_Item]):
 
     def __init__(self, folder: Path | None, limits: Limits, stop: threading.Event) -> None:
         self.journal = JournalWriter(folder, limits) if folder else None
+        if self.journal:
+            self.journal.prepare()
         self._memory = JournalWriter(None, Limits())
         self.journals = [self.journal, self._memory] if self.journal else [self._memory]
         self.changed = threading.Condition()
@@ -53,7 +56,7 @@ class JournalOutput(QueuedOutput[_Item]):
         self.error: str | None = None  # why the disk takes nothing just now
         self.kept = threading.Event()  # set when all that is to be kept so far has been dealt with
         self.kept.set()
-        self._last, self._batch, self._due = self.kept, list[_Item](), time.monotonic() + 1
+        self._last, self._batch, self._due = self.kept, list[_Item](), math.inf
         self._picture_room = threading.Semaphore(_PICTURE_ROOM)
         self._holding: tuple[object, float] = None, 0.0
         self._last_answer: object = None
@@ -62,6 +65,8 @@ class JournalOutput(QueuedOutput[_Item]):
     def send(self, step: Step, is_live: bool) -> None:
         if self.journal:
             self._identify(step)
+        if self._due == math.inf:  # Only now are all destinations known, which trimming heeds.
+            self._due = 0.0
         for item in self.items_of(step):
             item.is_live = is_live
             if item.views and not self._reserve_pictures(is_live):
@@ -97,7 +102,7 @@ class JournalOutput(QueuedOutput[_Item]):
             try:
                 pictures = [compressed(fitted(view, SIDE)) for view in item.views]
                 item.entry = replace(item.entry, pictures=pictures)
-            except (MemoryError, OSError) as error:
+            except Exception as error:
                 log.warning("The journal keeps an event without its pictures: %r", error)
             item.views = ()
             self._picture_room.release()

@@ -1,15 +1,24 @@
 import threading
 from contextlib import closing
+from datetime import datetime
 from itertools import islice
 
+import numpy as np
 import pytest
+from PIL import ImageFont
 
+from fewsight.runtime import Result, SourceChange
+from fewsight.runtime.events.steps import Overlay, Step
+from fewsight.runtime.outputs import fonts
+from fewsight.runtime.outputs.console import ConsoleOutput
 from fewsight.runtime.outputs.interface import QueuedOutput
 from fewsight.runtime.outputs.unknown_pictures import UnknownPicturesOutput
+from fewsight.runtime.outputs.video import annotate
 from fewsight.runtime.sources.video import VideoWriter, read_video
 from support.clips import save_clip, table
 from support.command import fewsight, json_lines
 from support.drawing import swatch
+from support.needs import lacking
 
 
 class Calling(QueuedOutput):
@@ -49,6 +58,68 @@ def test_a_file_waits_for_its_output():
     output.close()
 
     assert written == list(range(500))
+
+
+@pytest.mark.parametrize(("is_live", "expected"), [(True, [0, 2, 3]), (False, [0])])
+def test_a_passing_error_costs_a_live_source_one_item(is_live, expected):
+    written = []
+
+    def write(number):
+        if number == 1:
+            raise MemoryError
+        written.append(number)
+
+    output = Calling(write, 10, threading.Event())
+    for number in range(4):
+        output.send(number, is_live)
+    output.close()
+
+    assert (written, output.dropped) == (expected, 4 - len(expected))
+    assert (output.fault is None) == is_live
+
+
+def test_an_error_that_lasts_ends_the_output(monkeypatch):
+    monkeypatch.setattr("fewsight.runtime.outputs.interface._FAILING_SECONDS", 0)
+    output = Calling(lambda number: number / 0, 10, threading.Event())
+
+    for number in range(2):
+        output.send(number, is_live=True)
+    output.close()
+
+    assert isinstance(output.fault, ZeroDivisionError)
+
+
+def test_the_table_says_that_a_camera_has_moved(capfd):
+    output = ConsoleOutput(False, ["red"], threading.Event())
+
+    output.send(Step(messages=[SourceChange(source="0", state="moved", at=datetime.now())]), True)
+    output.close()
+
+    row = capfd.readouterr().out.splitlines()[1]
+    assert " ".join(row.split()) == "moved 0: the camera has moved"
+
+
+def test_accented_letters_are_drawn_as_themselves():
+    try:
+        ImageFont.truetype("DejaVuSans.ttf")
+    except OSError:
+        lacking("DejaVu Sans is not installed")
+
+    def drawn(label):
+        result = Result(status="known", label=label, confidence=1)
+        return annotate(np.zeros((440, 200, 3), np.uint8), [Overlay(None, result)]).tobytes()
+
+    assert len({drawn(label) for label in "ÄAèeЖΩ"}) == 6
+    assert drawn("A\u0308") == drawn("Ä")
+
+
+def test_a_name_that_no_font_can_draw_is_spelled_out_with_one_notice(monkeypatch, caplog):
+    monkeypatch.setattr(fonts, "_FILES", ())
+
+    texts = [fonts.drawable("Äpfel 梨", 17)[0] for _ in range(2)]
+
+    assert texts == ["Apfel \\u68a8"] * 2
+    assert caplog.text.count("No font here can draw") == 1
 
 
 def test_unknown_pictures_stop_at_the_limit_and_delete_nothing(tmp_path):

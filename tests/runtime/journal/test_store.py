@@ -1,0 +1,197 @@
+import os
+import shutil
+from contextlib import closing
+from datetime import datetime, timedelta, timezone
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from fewsight.runtime.journal import store, writer
+from fewsight.runtime.journal.database import JournalError
+from fewsight.runtime.journal.entries import Correction, Filter, NewEntry
+from fewsight.runtime.journal.store import Journal, NoSuchEventError
+from fewsight.runtime.journal.writer import JournalWriter, Limits, default_folder
+
+NOON = datetime.now(timezone.utc).replace(hour=12, minute=0, second=0, microsecond=0)
+
+
+def event(id, label=None, hours=0.0, pictures=(), **more):
+    message = {"type": "event", "event_id": str(id), "label": label, "unknown_score": 1.0}
+    message |= {"status": "known" if label else "unknown", **more}
+    return NewEntry(message, pictures, at=NOON + timedelta(hours=hours))
+
+
+def ids(journal, **wanted):
+    return "".join(entry.message["event_id"] for entry in journal.entries(Filter(**wanted)))
+
+
+def size(folder):
+    return sum(path.stat().st_size for path in folder.iterdir())
+
+
+@pytest.fixture
+def journal(tmp_path):
+    with closing(JournalWriter(tmp_path, Limits())) as opened:
+        opened.add(
+            [
+                event("a", "apple", 0, [b"best of a", b"second of a"], unknown_score=-1.0),
+                event(
+                    "b", "apple", 0, [b"only of b"], unknown_score=-2.0, shortlist=["apple", "x"]
+                ),
+                event("c", None, 0.5, [b"only of c"]),
+                event("d", "pear", 1, [b"only of d"], shortlist=["pear"]),
+                event("e", None, 2),
+            ]
+        )
+        yield opened
+
+
+@pytest.fixture
+def reader(journal, tmp_path):
+    with closing(Journal(tmp_path)) as opened:
+        yield opened
+
+
+def test_entries_are_filtered_and_paged_newest_first(reader, monkeypatch):
+    monkeypatch.setattr(store, "_PAGE", 2)
+    hour = timedelta(hours=1)
+
+    assert ids(reader) == "edcba"
+    assert (ids(reader, status="unknown"), ids(reader, label="apple")) == ("ec", "ba")
+    assert (ids(reader, since=NOON + hour), ids(reader, until=NOON + hour)) == ("ed", "cba")
+    assert ids(reader, status="unknown", label="apple") == ""
+    assert reader.pictures("a") == [b"best of a", b"second of a"]
+
+
+def test_a_correction_takes_an_event_out_of_review(journal, reader):
+    assert ids(reader, needs_review=True) == "ecb"
+
+    reader.correct(["b"], Correction("known", "pear"))
+    reader.correct(["c"], Correction("empty", held="It is just like an apple."))
+    with pytest.raises(NoSuchEventError, match="'z'"):
+        reader.correct(["e", "z"], Correction("unknown"))
+
+    assert (ids(journal, needs_review=True), ids(journal, is_held=True)) == ("e", "c")
+    assert journal.event("b").correction == Correction("known", "pear")
+    reader.correct(["b"], None)
+    assert ids(journal, needs_review=True) == "eb"
+
+
+def test_counts_follow_corrections(reader):
+    reader.correct(["a", "c"], Correction("known", "apple"))
+    reader.correct(["d"], Correction("unknown", held="why"))
+
+    first, second, third = reader.periods(NOON)
+
+    assert (first.start, first.by_label, first.mean_known_score) == (NOON, {"apple": 2}, -1.5)
+    assert (first.unknown_share, first.corrected_share) == (1 / 3, 1 / 3)
+    assert (second.corrected, third.mean_known_score) == (0, None)
+    assert [period.events for period in reader.periods(NOON, hours=2)] == [4, 1]
+
+
+def test_an_embedding_is_cached_for_one_graph(reader):
+    views = np.arange(6, dtype=np.float32).reshape(2, 3)
+
+    reader.cache_embeddings({"a": views, "gone": views}, "graph")
+
+    assert reader.embeddings(["a", "b"], "graph")["a"].tolist() == views.tolist()
+    assert reader.embeddings(["a", "b"], "another") == {}
+
+
+def test_erased_pictures_are_in_no_file(reader, tmp_path):
+    reader.correct(["c"], Correction("known", "apple"))
+    reader.cache_embeddings({"a": np.ones(3, np.float32)}, "graph")
+
+    assert reader.erase_pictures("apple") == 4
+
+    assert (ids(reader), reader.embeddings(["a"], "graph")) == ("edcba", {})
+    left = b"".join(path.read_bytes() for path in tmp_path.iterdir())
+    assert [b" of " + id in left for id in (b"a", b"b", b"c", b"d")] == [False] * 3 + [True]
+
+
+def test_the_oldest_go_first_and_give_their_disk_back(journal, tmp_path):
+    journal.add([event(n, "apple", 3, [os.urandom(300_000)]) for n in range(9)])
+    journal.follow("broker")
+    journal.limits = Limits(megabytes=1)
+
+    journal.add([event(n, "apple", 3, [os.urandom(300_000)]) for n in "wxyz"])
+
+    assert ids(journal) == "zyx"
+    assert [period.events for period in journal.periods(NOON)] == [3]
+    assert journal.count_lost("broker") == 1
+    journal.close()
+    assert 900_000 < size(tmp_path) <= 1_000_000
+
+
+def test_it_stops_growing_when_its_disk_is_nearly_full(journal, monkeypatch):
+    monkeypatch.setattr(writer, "_RESERVE", 1e6)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0.9e6))
+
+    for n in range(9):
+        journal.add([event(n, "apple", 3, [os.urandom(300_000)])])
+
+    assert ids(journal) == "876"
+
+
+def test_age_drops_only_what_has_been_sent(journal):
+    journal.add([event("x", hours=-24 * 91), event("y", hours=-24 * 89)])
+    assert ids(journal) == "edcbay"
+
+    journal.follow("broker")
+    journal.add([event("z", hours=-24 * 91)])
+    assert len(journal.unsent("broker", 9)) == 1
+    journal.mark_sent("broker")
+    journal.add([])
+
+    assert ids(journal) == "edcbay"
+
+
+def test_each_destination_goes_on_where_it_stopped(journal, tmp_path):
+    journal.follow("broker"), journal.follow("hook")
+    journal.add([event(n) for n in range(3)])
+    journal.unsent("broker", 2), journal.mark_sent("broker"), journal.unsent("hook", 2)
+    journal.close()
+
+    with closing(JournalWriter(tmp_path, Limits())) as again:
+        again.follow("broker"), again.follow("hook"), again.follow("new")
+        unsent = [[m["event_id"] for m in again.unsent(d, 9)] for d in ("broker", "hook", "new")]
+
+    assert unsent == [["2"], ["0", "1", "2"], []]
+
+
+def test_a_damaged_file_is_put_aside_by_the_writer_alone(journal, tmp_path):
+    journal.close()
+    (tmp_path / "journal.sqlite").write_bytes(b"scrambled" * 999)
+
+    with closing(Journal(tmp_path)) as reader:
+        with pytest.raises(JournalError, match="is damaged"):
+            ids(reader)
+        with closing(JournalWriter(tmp_path, Limits())) as again:
+            again.prepare()
+            again.add([event("x")])
+        assert ids(reader) == "x"
+
+    assert (tmp_path / "damaged.sqlite").read_bytes() == b"scrambled" * 999
+
+
+def test_a_journal_that_is_deleted_begins_again(journal, reader, tmp_path):
+    journal.follow("broker")
+    assert (ids(reader), journal.unsent("broker", 9)) == ("edcba", [])
+
+    shutil.rmtree(tmp_path)
+    journal.add([event("x")])
+
+    assert (ids(reader), len(journal.unsent("broker", 9))) == ("x", 1)
+
+
+def test_a_second_stream_is_refused(journal, tmp_path):
+    with pytest.raises(JournalError, match="Another run writes"):
+        JournalWriter(tmp_path, Limits())
+
+
+def test_the_default_folder_is_one_for_each_model_and_camera(tmp_path):
+    shop = default_folder(tmp_path / "shop", "0")
+
+    assert shop == default_folder(tmp_path / "x" / ".." / "shop", "0")
+    assert shop not in (default_folder(tmp_path / "shop", "1"), default_folder(tmp_path / "b", "0"))
