@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
@@ -39,6 +40,8 @@ class Result:
     unknown_score: float | None = None  # rejected when above 0
     model: str | None = None
     candidates: tuple[Candidate, ...] = ()  # the nearest classes, best first
+    shortlist: tuple[str, ...] = ()  # the labels that cannot be ruled out, best first
+    data: Mapping[str, str] = field(default_factory=dict, hash=False)  # the class's own fields
     frame: int | None = None
     time: float | None = None
     captured_at: datetime | None = None
@@ -60,6 +63,8 @@ class Result:
             "unknown_score": self.unknown_score,
             "model": self.model,
             "candidates": [dict(vars(candidate)) for candidate in self.candidates],
+            "shortlist": list(self.shortlist),
+            "data": dict(self.data),
         }
 
 

@@ -75,6 +75,7 @@ class ModelDraft:
         ids, next_id = assign_ids(self.names, writer.current)
         counts = np.bincount(self.taught().labels).tolist()
         classes = zip(ids, self.names, counts, strict=True)
+        data = {c.name: c.data for c in writer.current.classes} if writer.current else {}
         files = (
             rest["files"]
             | self.examples.write(writer)
@@ -82,7 +83,10 @@ class ModelDraft:
         )
         changed = {
             "scoring": Scoring(temperature=head.temperature, pool=head.pool),
-            "classes": tuple(ClassEntry(id=i, name=name, examples=n) for i, name, n in classes),
+            "classes": tuple(
+                ClassEntry(id=i, name=name, examples=n, data=data.get(name, {}))
+                for i, name, n in classes
+            ),
             "next_class_id": next_id,
             "operating_point": point,
             "files": files,

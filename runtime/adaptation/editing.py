@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,8 +13,8 @@ from ...toolkit.common.progress import log
 from ...toolkit.common.validation import parse_share
 from ...toolkit.data.folders import find_files
 from ...toolkit.data.pictures import Picture, path_of
-from ...toolkit.model.examples import UNKNOWN, Examples, picture_key
-from ...toolkit.model.manifest import Manifest, Target
+from ...toolkit.model.examples import EMPTY, UNKNOWN, Examples, picture_key
+from ...toolkit.model.manifest import ClassEntry, Manifest, Target
 from ...toolkit.model.storage import StoredModel, writing
 from .draft import ModelDraft
 from .embedding import embed_exactly
@@ -45,6 +45,52 @@ def add_examples(folder: Path, name: str, pictures: Sequence[Picture]) -> AdaptR
     return _edit(folder, change, unreadable, changes_classes=True)
 
 
+def revise(
+    folder: Path,
+    add: Mapping[str, Sequence[Picture]],
+    unknown: Sequence[Picture] = (),
+    empty: Sequence[Picture] = (),
+    remove: Collection[str] = (),
+) -> AdaptReport:
+    """Add pictures of classes, of other things and of the empty scene, all as one change.
+
+    The pictures whose keys are in `remove` go. A class must keep or gain at least one.
+    """
+
+    def change(model: StoredModel, draft: ModelDraft) -> ModelDraft:
+        start = model.starting_point()
+        for name, pictures in add.items():
+            new = _embedded(model, draft, [name], [(0, p) for p in pictures], [])
+            draft = class_changes.with_examples(draft, checked_name(name), new, start)
+        if listed := [(UNKNOWN, p) for p in unknown] + [(EMPTY, p) for p in empty]:
+            new = _embedded(model, draft, [], listed, [])
+            draft = replace(draft, examples=draft.examples.plus(new))
+        for key in remove:
+            rows = draft.examples
+            row = list(map(picture_key, rows.pictures)).index(key)
+            if rows.labels[row] >= 0:
+                draft = class_changes.without_example(draft, row, start)
+            else:
+                draft = replace(draft, examples=rows.keeping(np.arange(len(rows.labels)) != row))
+        return draft
+
+    return _edit(folder, change, [], changes_classes=True)
+
+
+def merge_classes(folder: Path, source: str, into: str) -> AdaptReport:
+    """Give the examples of the class `source` to `into`, which keeps its id and its fields."""
+
+    def change(model: StoredModel, draft: ModelDraft) -> ModelDraft:
+        old, new = _existing(draft.names, source), _existing(draft.names, into)
+        if old == new:
+            raise FewsightError(f"{old!r} cannot be merged into itself.")
+        moved = draft.examples.keeping(draft.examples.labels == draft.names.index(old))
+        shrunk = class_changes.without_class(draft, old)
+        return class_changes.with_examples(shrunk, new, moved, model.starting_point())
+
+    return _edit(folder, change, [], changes_classes=True)
+
+
 def remove_class(folder: Path, name: str) -> AdaptReport:
     def change(_: StoredModel, draft: ModelDraft) -> ModelDraft:
         found = _existing(draft.names, name)
@@ -70,17 +116,33 @@ def remove_example(folder: Path, key: str) -> AdaptReport:
 
 
 def rename_class(folder: Path, old: str, new: str) -> StoredModel:
-    new = checked_name(new)
+    def change(entry: ClassEntry, names: list[str]) -> ClassEntry:
+        if (name := checked_name(new)) != entry.name and name in names:
+            raise FewsightError(f"The model already has a class {name!r}.")
+        return entry.model_copy(update={"name": name})
+
+    return _edit_entry(folder, old, change)
+
+
+def set_class_data(folder: Path, name: str, fields: Mapping[str, str]) -> StoredModel:
+    """Set the class's own fields, such as an article number. An empty value removes its field."""
+
+    def change(entry: ClassEntry, _: list[str]) -> ClassEntry:
+        data = {key: value for key, value in {**entry.data, **fields}.items() if value != ""}
+        return ClassEntry.model_validate(dict(entry) | {"data": data})
+
+    return _edit_entry(folder, name, change)
+
+
+def _edit_entry(
+    folder: Path, name: str, change: Callable[[ClassEntry, list[str]], ClassEntry]
+) -> StoredModel:
     StoredModel.open(folder)
     with writing(folder, Manifest) as writer:
         manifest = StoredModel.open(folder).manifest
-        old = _existing(names := manifest.labels, old)
-        if new != old and new in names:
-            raise FewsightError(f"The model already has a class {new!r}.")
-        classes = (
-            c.model_copy(update={"name": new}) if c.name == old else c for c in manifest.classes
-        )
-        writer.commit(manifest.model_copy(update={"classes": tuple(classes)}))
+        name = _existing(names := manifest.labels, name)
+        classes = tuple(change(c, names) if c.name == name else c for c in manifest.classes)
+        writer.commit(manifest.model_copy(update={"classes": classes}))
         return StoredModel.open(folder)
 
 

@@ -72,4 +72,6 @@ class LoadedModel:
             unknown_score=unknown_score,
             model=self.id,
             candidates=candidates,
+            shortlist=tuple(c.label for c in candidates if c.probability > 0.05),
+            data=dict(classes[scores.nearest[0]].data) if best else {},
         )

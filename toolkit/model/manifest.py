@@ -52,6 +52,7 @@ class ClassEntry(Record):
     id: NonNegativeInt
     name: str = Field(min_length=1)
     examples: PositiveInt
+    data: dict[str, str] = Field(default_factory=dict)  # the user's own fields
 
 
 class Scoring(Record):
@@ -142,6 +143,7 @@ class Manifest(BaseManifest):
             self.preprocessing.model_dump(exclude_defaults=True),
             self.scoring.model_dump(),
             [(entry.id, entry.name) for entry in self.classes],
+            *([entry.id, entry.data] for entry in self.classes if entry.data),
         ]
         return digest(json.dumps(parts, sort_keys=True).encode())[:12]
 
