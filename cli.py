@@ -4,10 +4,11 @@ Each command imports what it needs when it runs, so that `--help` stays quick.
 """
 
 import logging
+import os
 import sys
 import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -15,6 +16,7 @@ from typer import Argument, Option
 from . import runtime, toolkit
 from .export import ExportOptions, export_model
 from .runtime import AdaptOptions
+from .runtime.journal.entries import Truth
 from .runtime.journal.options import ListOptions
 from .runtime.station.options import CaptureOptions, RunOptions
 from .runtime.web.options import ServeOptions
@@ -37,6 +39,9 @@ app = typer.Typer(
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model folder.")]
 Data = Annotated[Path, Argument(metavar="DATA", help="Class folders, or a benchmark.")]
+JournalFolder = Annotated[
+    Path, Argument(metavar="JOURNAL", help="The folder of --journal, or the one that serve names.")
+]
 Output = Annotated[Path, Option("--output", "-o", help="The folder to write.")]
 Json = Annotated[bool, Option("--json", help="Print JSON for programs.")]
 EngineOption = Annotated[
@@ -83,20 +88,27 @@ def demo(
     print("  fewsight adapt examples/ -o shop\n  fewsight run shop photos/ clip.mp4")
 
 
-@app.command(epilog=example("adapt examples/ -o shop", "adapt shop --mode full"))
+@app.command(
+    epilog=example(
+        "adapt examples/ -o shop", "adapt shop --mode full", "adapt till1 till2 -o pooled"
+    )
+)
 @with_flags(AdaptOptions)
 def adapt(
     examples: Annotated[
-        Path, Argument(metavar="EXAMPLES", help="A folder of <class>/<picture>, or a model.")
+        list[Path],
+        Argument(metavar="EXAMPLES...", help="A folder of <class>/<picture>, or models."),
     ],
     options: AdaptOptions,
     output: Annotated[Path | None, Option("--output", "-o", help="The folder to write.")] = None,
 ) -> None:
     """Teach a model from a few pictures of each thing.
 
-    Given a model and no -o, teach it again from the examples that it holds.
+    Given a model and no -o, teach it again from the examples that it holds. Given several
+    models, join their examples by class name.
     """
-    show_report(runtime.adapt(examples, output, options))
+    given: Any = examples if len(examples) > 1 else examples[0]
+    show_report(runtime.adapt(given, output, options))
 
 
 classes = typer.Typer(no_args_is_help=True, help="Change a model's classes, without training.")
@@ -113,15 +125,37 @@ def add(
     """Add a class, or more examples of one."""
     from .runtime.adaptation import editing
 
+    query_name(model, name)
     show_report(editing.add_examples(model, name, pictures))
 
 
-@classes.command(epilog=example("classes remove shop pear"))
-def remove(model: Model, name: Name) -> None:
+@classes.command(epilog=example("classes remove shop pear", "classes remove shop pear --erase"))
+def remove(
+    model: Model,
+    name: Name,
+    erase: Annotated[
+        bool,
+        Option(
+            "--erase",
+            help="For good: with every earlier version, and its pictures in serve's own journals.",
+        ),
+    ] = False,
+    journals: Annotated[
+        list[Path] | None,
+        Option("--journal", metavar="FOLDER", help="Erase its pictures in this journal too."),
+    ] = None,
+) -> None:
     """Remove a class; its id is never used again."""
     from .runtime.adaptation import editing
+    from .runtime.learning.erasing import erase_class
 
-    show_report(editing.remove_class(model, name))
+    if erase:
+        count = erase_class(model, name, journals or ())
+        show(f"Erased {name!r}, every earlier version, and {count} picture(s) in journals.")
+    elif journals:
+        raise UsageError("--journal goes with --erase.")
+    else:
+        show_report(editing.remove_class(model, name))
 
 
 @classes.command(epilog=example("classes rename shop pear 'Conference pear'"))
@@ -133,7 +167,33 @@ def rename(
     """Rename a class; it keeps its id."""
     from .runtime.adaptation import editing
 
+    query_name(model, new, replacing=old)
     info(editing.rename_class(model, old, new).folder)
+
+
+@classes.command(epilog=example("classes merge shop Pear pear"))
+def merge(
+    model: Model,
+    source: Annotated[str, Argument(metavar="FROM")],
+    into: Annotated[str, Argument(metavar="INTO")],
+) -> None:
+    """Give the examples of FROM to INTO, which keeps its id and its fields."""
+    from .runtime.adaptation import editing
+
+    show_report(editing.merge_classes(model, source, into))
+
+
+@classes.command("set", epilog=example("classes set shop pear plu=4414 'price=2.49 a kg'"))
+def set_fields(
+    model: Model,
+    name: Name,
+    pairs: Annotated[list[str], Argument(metavar="KEY=VALUE...", help="KEY= removes a field.")],
+) -> None:
+    """Set a class's own fields, which every output then carries."""
+    from .runtime.learning.names import parse_fields, set_fields
+
+    fields = set_fields(model, name, parse_fields(pairs))
+    show("\n".join(printable(f"{key}={value}") for key, value in fields.items()) or "No fields.")
 
 
 @app.command(
@@ -157,12 +217,25 @@ def calibrate(
     show_report(editing.calibrate(model, editing.target_of(keep, reject), unknown))
 
 
-@app.command(epilog=example("rollback shop"))
-def rollback(model: Model) -> None:
-    """Undo the last change to a model."""
-    from .runtime.adaptation import editing
+@app.command(epilog=example("history shop"))
+def history(model: Model, as_json: Json = False) -> None:
+    """List a model's kept versions, the newest first, and what each changed."""
+    from .runtime.commands.history import history_text
 
-    info(editing.rollback(model).folder)
+    show(history_text(model, as_json))
+
+
+@app.command(epilog=example("rollback shop", "rollback shop --to 3"))
+def rollback(
+    model: Model,
+    to: Annotated[int | None, Option(metavar="VERSION", help="A number from history.")] = None,
+) -> None:
+    """Undo the last change to a model, or go back to any kept version."""
+    from .toolkit.model.history import list_versions, rollback
+
+    rollback(model, to)
+    log.info("%s", list_versions(model)[0].change)
+    info(model)
 
 
 @app.command(
@@ -210,14 +283,53 @@ def serve(
     epilog=example("journal till --status unknown --since 8h", "journal till --csv all.csv")
 )
 @with_flags(ListOptions)
-def journal(
-    folder: Annotated[Path, Argument(metavar="JOURNAL", help="The folder of run --journal.")],
-    options: ListOptions,
-) -> None:
+def journal(folder: JournalFolder, options: ListOptions) -> None:
     """List a journal's events, the newest first, or export them."""
     from .runtime.commands.journal import list_journal
 
     for line in list_journal(folder, options):
+        show(line)
+
+
+@app.command(epilog=example("review shop till"))
+def review(model: Model, folder: JournalFolder, as_json: Json = False) -> None:
+    """Group a journal's unknown and doubtful events by likeness, the largest group first."""
+    from dataclasses import asdict
+
+    from .runtime.commands.corrections import review_table
+
+    groups = runtime.review(model, folder)
+    for line in map(asdict, groups) if as_json else [review_table(groups)]:
+        show(line)
+
+
+@app.command(
+    epilog=example("correct shop till g3f9a1c52e07 --as pear", "correct shop till ID ID --unknown")
+)
+def correct(
+    model: Model,
+    folder: JournalFolder,
+    ids: Annotated[list[str], Argument(metavar="ID...", help="Events, or groups from review.")],
+    label: Annotated[
+        str | None, Option("--as", metavar="NAME", help="They were this class, old or new.")
+    ] = None,
+    unknown: Annotated[bool, Option("--unknown", help="They were none of the classes.")] = False,
+    empty: Annotated[bool, Option("--empty", help="There was no thing at all.")] = False,
+    force: Annotated[
+        bool, Option("--force", help="Learn what contradicts the examples; take NAME as spelt.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Say what events really were, and learn from them."""
+    from dataclasses import asdict
+
+    from .runtime.commands.corrections import outcome_summary
+
+    if (label is not None) + unknown + empty != 1:
+        raise UsageError("Give one of --as NAME, --unknown and --empty.")
+    status: Truth = "unknown" if unknown else "empty" if empty else "known"
+    outcomes = runtime.correct(model, folder, ids, label, status=status, force=force)
+    for line in map(asdict, outcomes) if as_json else [outcome_summary(outcomes)]:
         show(line)
 
 
@@ -393,6 +505,19 @@ def doctor() -> None:
 
     show(as_table(findings := examine()))
     raise typer.Exit(any(finding.state == "problem" for finding in findings))
+
+
+def query_name(model: Path, name: str, replacing: str | None = None) -> None:
+    """Ask a person about a name that is probably a slip. A script gets a warning, and goes on."""
+    from .runtime.adaptation.reading import checked_name
+    from .runtime.learning.names import doubt_about
+    from .toolkit.model.storage import StoredModel
+
+    labels = [label for label in StoredModel.open(model).manifest.labels if label != replacing]
+    if doubt := doubt_about(checked_name(name), labels):
+        log.warning("%s", doubt)
+        if os.isatty(0) and os.isatty(1):
+            typer.confirm("Use it all the same?", abort=True)
 
 
 def show_report(report: "runtime.AdaptReport") -> None:

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from .adaptation.findings import Finding
     from .adaptation.pipeline import adapt
     from .adaptation.report import AdaptReport
+    from .learning.corrections import CorrectionOutcome, correct
+    from .learning.reviewing import ReviewGroup, review
     from .recognizer import Recognizer
 
 __all__ = [
@@ -18,12 +20,16 @@ __all__ = [
     "AdaptReport",
     "Candidate",
     "Cleared",
+    "CorrectionOutcome",
     "FewsightError",
     "Finding",
     "Recognizer",
     "Result",
+    "ReviewGroup",
     "SourceChange",
     "adapt",
+    "correct",
+    "review",
 ]
 
 # Loaded when first named: `--help` must be quick, and `doctor` must start with a broken NumPy.
@@ -32,6 +38,10 @@ _HOMES = {
     "AdaptReport": ".adaptation.report",
     "Finding": ".adaptation.findings",
     "Recognizer": ".recognizer",
+    "correct": ".learning.corrections",
+    "CorrectionOutcome": ".learning.corrections",
+    "review": ".learning.reviewing",
+    "ReviewGroup": ".learning.reviewing",
 }
 
 if not TYPE_CHECKING:

@@ -6,7 +6,7 @@ import io
 import os
 import threading
 from collections.abc import Generator, Iterable, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import cast, overload
 
@@ -18,6 +18,8 @@ from ..toolkit.common.parallel import ordered_map
 from ..toolkit.data.pictures import Picture, path_of
 from .inference.batching import answer_frame
 from .inference.hot_reload import ModelFolder
+from .journal.writer import Limits
+from .outputs.journal import JournalOutput
 from .results import Box, Message, Result
 from .sources.frames import Frame
 from .sources.resolving import Source
@@ -107,6 +109,7 @@ class Recognizer:
         events: bool = False,
         objects: bool = False,
         stop: threading.Event | None = None,
+        journal: str | os.PathLike[str] | None = None,
     ) -> Generator[Message, None, None]:
         """Yield what `fewsight run` prints. A model that changes on disk is reloaded meanwhile.
 
@@ -116,6 +119,7 @@ class Recognizer:
             events: Give one event for each thing that is put on a scale or a fixture.
             objects: Give one event for each thing that a fixed camera sees.
             stop: Ends a live source when set, as closing the generator does.
+            journal: Keep every event and its pictures in this folder, for `correct` and `review`.
 
         Yields:
             A `Result`, `Cleared` or `SourceChange`. What cannot be read gives a result with the
@@ -126,8 +130,15 @@ class Recognizer:
                 print(message.to_dict())
         """
         options = WatchOptions(roi=roi, events=events, objects=objects)
-        with closing(watch(self._folder, sources, options, stop or threading.Event())) as steps:
-            for step in steps:
+        stop = stop or threading.Event()
+        with ExitStack() as stack:
+            output = None
+            if journal is not None:
+                output = stack.enter_context(closing(JournalOutput(Path(journal), Limits(), stop)))
+            for step in stack.enter_context(closing(watch(self._folder, sources, options, stop))):
+                if output:
+                    output.send(step, is_live=False)
+                    output.kept.wait()  # The caller may correct an event as soon as it has it.
                 yield from step.messages
 
 

@@ -33,6 +33,15 @@ def cache(tmp_path_factory):
         yield folder
 
 
+@pytest.fixture(scope="session", autouse=True)
+def state(tmp_path_factory):
+    """Where `serve` keeps regions and journals."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        patch.delenv("FEWSIGHT_TOKEN", raising=False)
+        yield
+
+
 @pytest.fixture(scope="session")
 def data():
     return data_folder()

@@ -50,9 +50,10 @@ def verified_id(folder):
 
 
 def litter(folder):
-    manifests = [json.loads(path.read_text()) for path in folder.glob("*.json")]
+    records = list(folder.glob("history/*.json"))
+    manifests = [json.loads(path.read_text())["manifest"] for path in records]
     used = {file["name"] for manifest in manifests for file in manifest["files"].values()}
-    own = {"manifest.json", "previous.json", "files", ".fewsight.lock"}
+    own = {"manifest.json", "history", "files", ".fewsight.lock", *(path.name for path in records)}
     return {path.name for path in folder.rglob("*")} - used - own
 
 
@@ -62,7 +63,8 @@ def litter(folder):
 def test_a_fault_at_any_step_leaves_the_old_model_or_the_new(
     own_model, others, other_model, transformer, command, fault
 ):
-    editing.rename_class(own_model, "blue", "navy")  # So that there is a version to sweep away.
+    earlier = verified_id(own_model)
+    editing.rename_class(own_model, "blue", "navy")
     old = verified_id(own_model)
     arguments = {
         "adapt": [others, "-o", own_model, "--mode=instant", "--encoder", transformer],
@@ -78,6 +80,7 @@ def test_a_fault_at_any_step_leaves_the_old_model_or_the_new(
     assert set(found) == {old, verified_id(own_model)}
     for (status, folder), model in zip(tries, found, strict=True):
         assert status == (-9 if fault == "kill" else 1 if model == old else 0)
+        assert StoredModel.open_previous(folder).manifest.id == (earlier if model == old else old)
         editing.rename_class(folder, "red", "ruby")
         assert not litter(folder)
     assert fault == "kill" or "No space left on device" in said

@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from ...toolkit.common.files import require_file_target
@@ -18,8 +18,9 @@ from ..journal.store import Journal
 
 _TABLE_ROWS = 50
 _COLUMNS = (
-    *("recorded_at", "type", "event_id", "source", "status", "label", "class_id", "confidence"),
-    *("unknown_score", "model", "frame", "time", "state", "error", "pictures", "corrected_to"),
+    *("recorded_at", "type", "event_id", "camera", "source", "status", "label", "class_id"),
+    *("confidence", "unknown_score", "model", "frame", "time", "state", "passed", "error"),
+    *("pictures", "corrected_to"),
 )
 # Where the list separator is a semicolon, a spreadsheet begins a new cell after each one.
 _FORMULA = re.compile(r"""(^|;)(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])""")
@@ -29,7 +30,8 @@ def list_journal(folder: Path, options: ListOptions) -> Iterator[str]:
     """Yield the lines to print, the newest entry first."""
     wanted = Filter(
         status=options.status,
-        label=options.label and options.label.encode(errors="replace").decode(),
+        label=_encodable(options.label),
+        camera=_encodable(options.camera),
         since=parse_time("--since", options.since),
         until=parse_time("--until", options.until),
     )
@@ -38,7 +40,10 @@ def list_journal(folder: Path, options: ListOptions) -> Iterator[str]:
         everything = journal.entries(wanted)
         entries = islice(everything, options.limit)
         if options.csv:
-            count = write_csv(entries, Path(options.csv))
+            named = (
+                e.message.get("data", ()) for e in islice(journal.entries(wanted), options.limit)
+            )
+            count = write_csv(entries, sorted({*chain.from_iterable(named)}), Path(options.csv))
             yield f"Wrote {count} entries to {printable(str(options.csv))}."
         elif options.json:
             yield from (json.dumps(entry.to_dict()) for entry in entries)
@@ -50,17 +55,25 @@ def list_journal(folder: Path, options: ListOptions) -> Iterator[str]:
                 yield "There are older entries; --limit shows more."
 
 
-def write_csv(entries: Iterable[Entry], path: Path) -> int:
-    """Excel reads a file as UTF-8 only if it begins with a byte order mark."""
+def write_csv(entries: Iterable[Entry], class_fields: list[str], path: Path) -> int:
+    """Each of the classes' own fields gets a column."""
     require_file_target(path)
     count = 0
+    # Excel reads a file as UTF-8 only if it begins with a byte order mark.
     with path.open("w", encoding="utf-8-sig", newline="") as file:
-        (writer := csv.writer(file)).writerow(_COLUMNS)
+        (writer := csv.writer(file)).writerow(
+            [*_COLUMNS, *(_cell(f"data.{name}") for name in class_fields)]
+        )
         for entry in entries:
             fields = entry.to_dict() | {"corrected_to": _corrected_to(entry)}
-            writer.writerow(_cell(fields.get(column)) for column in _COLUMNS)
+            own = map(fields.get("data", {}).get, class_fields)
+            writer.writerow(map(_cell, [*map(fields.get, _COLUMNS), *own]))
             count += 1
     return count
+
+
+def _encodable(name: str | None) -> str | None:
+    return name and name.encode(errors="replace").decode()
 
 
 def _cell(value: object) -> object:
@@ -75,11 +88,12 @@ def _corrected_to(entry: Entry) -> str:
 
 def _row(entry: Entry) -> tuple[str, ...]:
     message = entry.message
+    other = {True: "passed", False: "failed", None: message.get("state", message["type"])}
     return (
         f"{entry.at.astimezone():%Y-%m-%d %H:%M:%S}",
-        message.get("label") or message.get("status") or message.get("state", ""),
+        message.get("label") or message.get("status") or other[message.get("passed")],
         percent(message["confidence"]) if message.get("label") else "",
         _corrected_to(entry),
-        message.get("event_id", ""),
-        ": ".join(message[name] for name in ("source", "error") if message.get(name)),
+        entry.event_id,
+        ": ".join(message[name] for name in ("camera", "source", "error") if message.get(name)),
     )

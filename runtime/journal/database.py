@@ -21,10 +21,9 @@ _COUNT = """
     INSERT INTO hours VALUES (
         {0}.at / 3600000, coalesce({0}.label, ''), {1},
         {1} * ({0}.true_status NOT NULL AND {0}.held IS NULL
-               AND ({0}.true_status, {0}.true_label) IS NOT ({0}.status, {0}.label)),
-        {1} * coalesce({0}.unknown_score, 0)
+               AND ({0}.true_status, {0}.true_label) IS NOT ({0}.status, {0}.label))
     ) ON CONFLICT (hour, label) DO UPDATE SET events = events + excluded.events,
-        corrected = corrected + excluded.corrected, scores = scores + excluded.scores;
+        corrected = corrected + excluded.corrected;
 """
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -32,7 +31,7 @@ CREATE TABLE IF NOT EXISTS entries (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
     at INTEGER NOT NULL,  -- milliseconds since 1970
     is_kept INTEGER NOT NULL, is_published INTEGER NOT NULL, is_doubtful INTEGER NOT NULL,
-    event_id TEXT, status TEXT, label TEXT, unknown_score REAL,
+    event_id TEXT, camera TEXT, status TEXT, label TEXT,
     true_status TEXT, true_label TEXT, held TEXT,
     message TEXT NOT NULL
 );
@@ -40,6 +39,7 @@ CREATE INDEX IF NOT EXISTS by_event ON entries (event_id) WHERE event_id NOT NUL
 CREATE INDEX IF NOT EXISTS by_time ON entries (at) WHERE is_kept;
 CREATE INDEX IF NOT EXISTS by_status ON entries (status, at) WHERE is_kept;
 CREATE INDEX IF NOT EXISTS by_label ON entries (label, status, at) WHERE is_kept;
+CREATE INDEX IF NOT EXISTS by_camera ON entries (camera, at) WHERE is_kept AND camera NOT NULL;
 CREATE INDEX IF NOT EXISTS to_review ON entries (at) WHERE is_doubtful AND true_status IS NULL;
 CREATE INDEX IF NOT EXISTS on_hold ON entries (at) WHERE held NOT NULL;
 CREATE INDEX IF NOT EXISTS not_kept ON entries (number) WHERE NOT is_kept;
@@ -51,9 +51,10 @@ CREATE TABLE IF NOT EXISTS embeddings (
     entry INTEGER PRIMARY KEY REFERENCES entries ON DELETE CASCADE,
     graph TEXT NOT NULL, array BLOB NOT NULL
 );
+CREATE TABLE IF NOT EXISTS review_groups (id TEXT NOT NULL UNIQUE, events TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS cursors (destination TEXT PRIMARY KEY, sent INTEGER NOT NULL);
 CREATE TABLE IF NOT EXISTS hours (  -- Unknown events have the label ''.
-    hour INTEGER, label TEXT, events INTEGER, corrected INTEGER, scores REAL,
+    hour INTEGER, label TEXT, events INTEGER, corrected INTEGER,
     PRIMARY KEY (hour, label)
 ) WITHOUT ROWID;
 CREATE TRIGGER IF NOT EXISTS added AFTER INSERT ON entries WHEN {_IS_COUNTED.format("new")}

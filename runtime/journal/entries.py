@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from typing import Any, Literal
 
+Truth = Literal["known", "unknown", "empty"]
+
 SIDE = 640  # of a picture, at most
 STILL = ""  # in `Step.crops`, the key of a still picture, which has no event id yet
 
@@ -25,7 +27,7 @@ class NewEntry:
 class Correction:
     """What an event really was."""
 
-    status: Literal["known", "unknown", "empty"]
+    status: Truth
     label: str | None = None  # for "known"
     held: str | None = None  # why it waits for review, and has not been learnt
 
@@ -37,6 +39,11 @@ class Entry:
     message: dict[str, Any]
     pictures: int
     correction: Correction | None
+
+    @property
+    def event_id(self) -> str:
+        """Empty for a message that has none."""
+        return str(self.message.get("event_id", ""))
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `fewsight journal --json` prints."""
@@ -51,6 +58,7 @@ class Entry:
 class Filter:
     status: str | None = None
     label: str | None = None
+    camera: str | None = None
     since: datetime | None = None
     until: datetime | None = None  # not included
     needs_review: bool = False  # unknown or doubtful, and not corrected
@@ -65,21 +73,7 @@ class Period:
     by_label: Counter[str] = field(default_factory=Counter)
     unknown: int = 0
     corrected: int = 0  # A correction that is held, or that confirms the answer, does not count.
-    known_score_sum: float = 0.0
 
     @property
     def events(self) -> int:
         return self.by_label.total() + self.unknown
-
-    @property
-    def unknown_share(self) -> float:
-        return self.unknown / self.events
-
-    @property
-    def corrected_share(self) -> float:
-        return self.corrected / self.events
-
-    @property
-    def mean_known_score(self) -> float | None:
-        """The mean unknown score of the known events."""
-        return self.known_score_sum / self.by_label.total() if self.by_label else None

@@ -16,6 +16,7 @@ _UNITS = {"m": "minutes", "h": "hours", "d": "days"}
 class ListOptions:
     status: Annotated[Status | None, Help("Only this kind of answer.")] = None
     label: Annotated[str | None, Help("Only what was named so.", metavar="NAME")] = None
+    camera: Annotated[str | None, Help("Only this camera of a site.", metavar="NAME")] = None
     since: Annotated[
         str | None,
         Help("As 2026-03-01, '2026-03-01 14:30', or 8h for 8 hours ago.", metavar="TIME"),

@@ -6,6 +6,7 @@ import io
 import json
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from .entries import Correction, Entry, Filter, NewEntry, Period
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _PAGE = 500
+_KEPT_GROUPS = 20_000
 _SELECT = """
     SELECT number, at, message, (SELECT count(*) FROM pictures WHERE entry = number),
         true_status, true_label, held
@@ -49,6 +51,7 @@ class Journal:
             # Only known events have labels, and saying so lets one index serve.
             "status = ?": (s,) if (s := wanted.status or (wanted.label and "known")) else None,
             "label = ?": (wanted.label,) if wanted.label else None,
+            "camera = ?": (wanted.camera,) if wanted.camera else None,
             "at >= ?": wanted.since and (milliseconds(wanted.since),),
             "at < ?": (milliseconds(wanted.until),) if wanted.until and not before else None,
             "(at, number) < (?, ?)": before and (milliseconds(before.at), before.number),
@@ -90,6 +93,32 @@ class Journal:
                 "UPDATE entries SET true_status = ?, true_label = ?, held = ? WHERE number = ?",
                 [(*values, _number(connection, event_id)) for event_id in event_ids],
             )
+
+    def keep_groups(self, groups: Mapping[str, Sequence[str]]) -> None:
+        """Remember which events each group had, so that its id means just what was shown."""
+        with self._database.writing("NORMAL") as connection:
+            rows = [(group, json.dumps(events)) for group, events in groups.items()]
+            connection.executemany("INSERT OR REPLACE INTO review_groups VALUES (?, ?)", rows)
+            connection.execute(
+                """DELETE FROM review_groups
+                WHERE rowid <= (SELECT max(rowid) FROM review_groups) - ?""",
+                [_KEPT_GROUPS],
+            )
+
+    def events(self, ids: Sequence[str]) -> list[Entry]:
+        """The events with these ids, and those that are left of the groups with them; each once."""
+        query = "SELECT events FROM review_groups WHERE id = ?"
+        found: list[Entry] = []
+        with self._database.reading() as connection:
+            for id in ids:
+                row = id.isascii() and connection.execute(query, [id]).fetchone()
+                count = len(found)
+                for member in json.loads(row[0]) if row else ():
+                    with suppress(NoSuchEventError):
+                        found.append(self.event(member))
+                if len(found) == count:
+                    found.append(self.event(id))
+        return list({entry.number: entry for entry in found}.values())
 
     def embeddings(self, event_ids: Sequence[str], graph: str) -> dict[str, Floats]:
         """Those that are cached for this encoder's graph."""
@@ -133,18 +162,16 @@ class Journal:
         """Counts for each run of `hours` that has events, from the UTC hour that `since` is in."""
         first, found = milliseconds(since) // 3_600_000, dict[int, Period]()
         query = """
-            SELECT hour - (hour - :first) % :hours AS start, label,
-                sum(events), sum(corrected), sum(scores)
+            SELECT hour - (hour - :first) % :hours AS start, label, sum(events), sum(corrected)
             FROM hours WHERE hour >= :first GROUP BY start, label ORDER BY start
         """
         with self._database.reading() as connection:
             rows = connection.execute(query, {"first": first, "hours": hours}).fetchall()
-        for start, label, events, corrected, scores in rows:
+        for start, label, events, corrected in rows:
             period = found.setdefault(start, Period(_EPOCH + timedelta(hours=start)))
             period.corrected += corrected
             if label:
                 period.by_label[label] = events
-                period.known_score_sum += scores
             else:
                 period.unknown = events
         return list(found.values())
@@ -158,11 +185,11 @@ def insert(connection: sqlite3.Connection, entry: NewEntry) -> None:
     )
     number = connection.execute(
         """INSERT INTO entries (at, is_kept, is_published, is_doubtful, event_id,
-            status, label, unknown_score, message) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+            camera, status, label, message) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
         [
             *(milliseconds(entry.at), entry.is_kept, entry.is_published),
             *(bool(event_id and is_unsure), event_id),
-            *map(message.get, ("status", "label", "unknown_score")),
+            *map(message.get, ("camera", "status", "label")),
             json.dumps(message),
         ],
     ).lastrowid

@@ -13,9 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
-from platformdirs import user_state_path
 
-from ...toolkit.common.files import digest
 from .database import Database, JournalError
 from .entries import Filter, NewEntry
 from .store import Journal, insert
@@ -42,11 +40,8 @@ class _Cursor:
     lost: int = 0
 
 
-def default_folder(model: Path, camera: str) -> Path:
-    """Where this device keeps the journal of one model and camera, unless it is told another."""
-    model = model.resolve()
-    key = digest(json.dumps([str(model), camera]).encode())[:12]
-    return user_state_path("fewsight") / "journals" / f"{model.name[:40]}-{key}"
+class TakenError(JournalError):
+    """Another run writes to that journal."""
 
 
 class JournalWriter(Journal):
@@ -61,7 +56,7 @@ class JournalWriter(Journal):
             try:
                 self._claim.acquire(blocking=False)
             except Timeout:
-                raise JournalError(
+                raise TakenError(
                     f"Another run writes to the journal {folder}. Give each its own."
                 ) from None
 

@@ -112,6 +112,7 @@ class _Table:
             place += f"  {first.time:.1f} s"
         elif first.frame is not None:
             place += f"  {first.time:.1f}-{stretch.last.time:.1f} s, {stretch.count} frame(s)"
+        place += "".join(printable(f"  {key}={value}") for key, value in first.data.items())
         return self._row(
             printable(first.label or first.status),
             percent(stretch.confidence / stretch.count) if first.label else "",

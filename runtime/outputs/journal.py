@@ -6,8 +6,10 @@ import math
 import threading
 import time
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from ...toolkit.common.arrays import Pixels
@@ -20,11 +22,11 @@ from ..journal import writer
 from ..journal.database import JournalError
 from ..journal.entries import SIDE, STILL, NewEntry
 from ..journal.writer import JournalWriter, Limits, is_worth_keeping
-from ..results import Result
-from ..sources.frames import within
+from ..results import Box, Result
+from ..sources.frames import Frame, within
+from .frame_selection import FrameSelector
 from .interface import QueuedOutput
 
-LASTING_SECONDS = 0.4  # A new answer for the frames of video is kept when it has held for so long.
 _ROOM, _PICTURE_ROOM, _BATCH = 10_000, 32, 100
 _RETRY_SECONDS, _TRIM_SECONDS, _POLL = 2.0, 10.0, 0.02
 
@@ -58,8 +60,7 @@ class JournalOutput(QueuedOutput[_Item]):
         self.kept.set()
         self._last, self._batch, self._due = self.kept, list[_Item](), math.inf
         self._picture_room = threading.Semaphore(_PICTURE_ROOM)
-        self._holding: tuple[object, float] = None, 0.0
-        self._last_answer: object = None
+        self._frames = defaultdict[object, FrameSelector](FrameSelector)  # by camera
         super().__init__("journal entries" if folder else "messages", _ROOM, stop)
 
     def send(self, step: Step, is_live: bool) -> None:
@@ -139,21 +140,12 @@ class JournalOutput(QueuedOutput[_Item]):
         for place, result in enumerate(step.messages):
             if not (step.frame and isinstance(result, Result)) or result.event_id or result.error:
                 continue
-            if result.frame is None or self._is_news(result):
+            picture = partial(_region, step.frame, result.box)
+            camera = getattr(result, "camera", None)
+            if result.frame is None or self._frames[camera].is_worth_keeping(result, picture):
                 event_id = uuid.uuid4().hex
                 step.messages[place] = replace(result, event_id=event_id)
-                step.crops[event_id] = step.crops.get(STILL) or [
-                    within(read_picture(step.frame.picture), result.box)
-                ]
-
-    def _is_news(self, result: Result) -> bool:
-        answer, now = (result.source, result.status, result.class_id), result.time or 0
-        if self._holding[0] != answer or now < self._holding[1]:
-            self._holding = answer, now
-        if answer == self._last_answer or now - self._holding[1] < LASTING_SECONDS:
-            return False
-        self._last_answer = answer
-        return True
+                step.crops[event_id] = step.crops.get(STILL) or [picture()]
 
     def _reserve_pictures(self, is_live: bool) -> bool:
         while not (is_live or self._stop.is_set()):
@@ -202,3 +194,7 @@ class JournalOutput(QueuedOutput[_Item]):
             self.error = None
         self._due = time.monotonic() + (_RETRY_SECONDS if self.error else _TRIM_SECONDS)
         return True
+
+
+def _region(frame: Frame, box: Box | None) -> Pixels:
+    return within(read_picture(frame.picture), box)

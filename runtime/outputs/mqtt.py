@@ -19,7 +19,7 @@ from ...toolkit.common.progress import log
 from ...toolkit.common.validation import StrPath
 
 _KEEP_ALIVE = 5
-_TOPICS = {"result": "results", "event": "events", "source": "source", "state": "state"}
+_TOPICS = {"result": "results", "event": "events", "check": "checks"}  # else the type itself
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class MqttDestination:
         """After a lost connection, paho itself sends again what it has taken."""
         for message in messages:
             payload = json.dumps(message | {"device": self._device})
-            self._publish(_TOPICS[message["type"]], payload)
+            self._publish(_TOPICS.get(message["type"], message["type"]), payload)
         with self._changed:
             self._changed.wait_for(lambda: self._is_closed or not self._unacknowledged)
             if self._unacknowledged:

@@ -15,23 +15,36 @@ from fastapi.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from ...toolkit.common.errors import FewsightError, user_message
+from ...toolkit.model.history import OutdatedError
+from ..journal.database import JournalError
+from ..journal.store import NoSuchEventError
+from ..learning.names import DoubtfulNameError
 from .errors import GoneError, NotNowError, RequestError
 from .guard import PAGE_FOLDER, Access, Guard
+from .journal_routes import journal_routes
 from .model_editor import ModelEditor
 from .model_routes import model_routes
 from .monitor import Monitor
 from .regions import SavedRegion
+from .served_journal import ServedJournal
 from .stream_routes import stream_routes
+from .version_routes import version_routes
 from .wording import for_page
 
 _PAGE = Path(__file__).with_name("static")
-_STATUSES = {GoneError: 404, NotNowError: 409, FewsightError: 400, OSError: 500}
+_STATUSES: dict[type[Exception], int] = {  # The first that fits counts.
+    **dict.fromkeys((GoneError, NoSuchEventError), 404),
+    **dict.fromkeys((NotNowError, OutdatedError, DoubtfulNameError), 409),
+    **dict.fromkeys((JournalError, OSError), 500),
+    FewsightError: 400,
+}
 _COOKIE_SECONDS = 30 * 86400
 
 
 def make_app(
     monitor: Monitor,
     editor: ModelEditor,
+    journal: ServedJournal,
     region: SavedRegion,
     access: Access,
     stop: threading.Event,
@@ -48,8 +61,10 @@ def make_app(
         ],
         generate_unique_id_function=lambda route: route.name,
     )
-    app.include_router(stream_routes(monitor, editor, region, stop))
-    app.include_router(model_routes(monitor, editor))
+    app.include_router(stream_routes(monitor, editor, journal, region, stop))
+    app.include_router(model_routes(monitor, editor, journal))
+    app.include_router(version_routes(editor))
+    app.include_router(journal_routes(editor, journal.reader))
     app.mount(PAGE_FOLDER, StaticFiles(directory=_PAGE))
     for kind in (*_STATUSES, RequestValidationError):
         app.add_exception_handler(kind, partial(_refusal, editor.path))

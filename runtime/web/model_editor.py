@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -19,7 +19,6 @@ from ...toolkit.model.examples import Examples
 from ...toolkit.model.manifest import Manifest, Target
 from ...toolkit.model.storage import (
     MANIFEST,
-    PREVIOUS,
     StoredModel,
     TrainedModel,
     require_model_target,
@@ -32,6 +31,8 @@ from ..adaptation.reading import checked_name
 from ..events.steps import Classifier
 from ..inference.hot_reload import ModelFolder
 from ..inference.loaded_model import LoadedModel
+from ..learning.erasing import erase_class
+from ..learning.names import set_fields
 from ..results import Result
 from .catalogue import NO_CONTENTS, Contents, contents_of
 from .errors import GoneError, NotNowError, RequestError
@@ -58,7 +59,7 @@ class ModelEditor:
         self._job: Job | None = None
         self._contents = NO_CONTENTS
         self._load_error: str | None = None  # while there is no `_folder`
-        self._changing, self._reading, self._opening = (threading.Lock() for _ in range(3))
+        self._change_lock, self._reading, self._opening = (threading.Lock() for _ in range(3))
         require_model_target(path, Manifest)
         if (path / MANIFEST).exists():
             self._folder = ModelFolder(self.path, options.engine, options.precision)
@@ -74,10 +75,6 @@ class ModelEditor:
         """Why the stored model is not the one in use."""
         error = folder.load_error if (folder := self._folder) else self._load_error
         return error and for_page(error, self.path)
-
-    @property
-    def can_undo(self) -> bool:
-        return os.path.exists(self.path / PREVIOUS)  # noqa: PTH110  (It never raises.)
 
     @property
     def job(self) -> JobState | None:
@@ -121,13 +118,15 @@ class ModelEditor:
             if self._contents.catalogue.model != model.id:
                 contents = contents_of(stored := StoredModel.open(self.path))
                 worded = catalogue_for_page(contents.catalogue, Examples.read(stored), self.path)
-                self._contents = replace(contents, catalogue=worded)
+                pairs = zip(worded.classes, stored.manifest.classes, strict=True)
+                classes = [replace(taught, data=entry.data) for taught, entry in pairs]
+                self._contents = replace(contents, catalogue=replace(worded, classes=classes))
             return self._contents
 
     def teach(self, name: str, lesson: Lesson) -> Taught:
         """Teach the pictures that are readable and new, and name the others."""
         name = checked_name(name).strip()
-        with self._change(needs_model=False):
+        with self.changing(needs_model=False):
             model = StoredModel.open(self.path) if (self.path / MANIFEST).exists() else None
             pictures, unreadable, duplicates = sifted(lesson, model)
             if not pictures:
@@ -141,22 +140,32 @@ class ModelEditor:
         return Taught(entry.id, name, entry.examples - before, unreadable, duplicates)
 
     def rename(self, class_id: int, name: str) -> None:
-        with self._change():
+        with self.changing():
             editing.rename_class(self.path, self._name_of(class_id), name.strip())
 
-    def remove(self, class_id: int) -> None:
-        """A model needs a class, so with its last one the model itself is set aside."""
-        with self._change():
-            with writing(self.path, Manifest), self._opening:
+    def set_fields(self, class_id: int, fields: Mapping[str, str]) -> None:
+        with self.changing():
+            set_fields(self.path, self._name_of(class_id), fields)
+
+    def merge(self, class_id: int, into: int) -> None:
+        with self.changing():
+            editing.merge_classes(self.path, self._name_of(class_id), self._name_of(into))
+
+    def remove(self, class_id: int, erase_from: Sequence[Path] | None = None) -> None:
+        """With `erase_from`, a list of journals, the class's pictures go for good."""
+        with self.changing():
+            with writing(self.path, Manifest) as writer, self._opening:
                 name = self._name_of(class_id)
-                if len(self._stored().classes) == 1:
-                    (self.path / MANIFEST).replace(self.path / PREVIOUS)
+                if is_last := len(self._stored().classes) == 1:  # A model needs a class.
+                    writer.withdraw()
                     self._folder = None
-                    return
-            editing.remove_class(self.path, name)
+            if erase_from is not None:
+                erase_class(self.path, name, erase_from)
+            elif not is_last:
+                editing.remove_class(self.path, name)
 
     def remove_example(self, class_id: int, key: str) -> None:
-        with self._change():
+        with self.changing():
             self.refresh()
             self.example(class_id, key)
             editing.remove_example(self.path, key)
@@ -168,19 +177,11 @@ class ModelEditor:
         return contents.pictures[key]
 
     def calibrate(self, target: Target | None) -> None:
-        with self._change():
+        with self.changing():
             editing.calibrate(self.path, target, None)
 
-    def undo(self) -> None:
-        with self._change(needs_model=not self.can_undo):
-            if (self.path / MANIFEST).exists():
-                editing.rollback(self.path)
-            else:
-                with writing(self.path, Manifest):
-                    (self.path / PREVIOUS).replace(self.path / MANIFEST)
-
     def train(self, mode: Mode) -> JobState:
-        with self._change():
+        with self.changing():
             if len((before := self._stored()).classes) < 2:
                 raise UsageError("Training needs two classes or more. Teach another thing first.")
             work = partial(adapt, self.path, None, AdaptOptions(mode=mode))
@@ -197,9 +198,9 @@ class ModelEditor:
             self._job.cancel()
 
     @contextmanager
-    def _change(self, needs_model: bool = True) -> Iterator[None]:
+    def changing(self, needs_model: bool = True) -> Iterator[None]:
         """One at a time, and in effect when it returns."""
-        with self._changing:
+        with self._change_lock:
             if self._job and self._job.state.kind == "encoder" and not needs_model:
                 self._job.wait()
             if needs_model and self._folder is None:

@@ -6,30 +6,45 @@ from tempfile import TemporaryDirectory
 from typing import Annotated
 
 from fastapi import APIRouter, File, Form, Response, UploadFile
+from fastapi.exceptions import RequestValidationError
 
 from ...toolkit.common.errors import UnreadableError
 from ...toolkit.data.pictures import read_picture_file
+from ..journal.entries import Correction
+from ..learning.corrections import as_files
 from .errors import NotNowError, RequestError
 from .lessons import saved
 from .model_editor import ModelEditor
 from .monitor import Monitor
-from .schemas import MAX_NAME, Catalogue, JobState, MessageJson, Naming, Taught, Threshold, Training
-from .stream_routes import JPEG
+from .schemas import (
+    JPEG,
+    MAX_NAME,
+    Catalogue,
+    JobState,
+    Merging,
+    MessageJson,
+    Naming,
+    Taught,
+    Threshold,
+    Training,
+)
+from .served_journal import ServedJournal
 
 
-def model_routes(monitor: Monitor, editor: ModelEditor) -> APIRouter:
+def model_routes(monitor: Monitor, editor: ModelEditor, journal: ServedJournal) -> APIRouter:
     routes = APIRouter(prefix="/api", tags=["model"])
 
     @routes.post("/recognize")
-    def recognize(picture: UploadFile) -> MessageJson:
-        """The answer for one picture."""
+    def recognize(picture: UploadFile, keep: Annotated[bool, Form()] = False) -> MessageJson:
+        """The answer for one picture. With `keep` it is journalled, and has an `event_id`."""
         if (model := editor.model) is None:
             raise NotNowError("There is no model yet. Teach a thing first.")
         try:
             pixels = read_picture_file(picture.file)
         except UnreadableError as error:
             raise RequestError(f"{picture.filename}: {error}.") from None
-        return replace(model.recognise([pixels]), source=picture.filename).to_dict()
+        result = replace(model.recognise([pixels]), source=picture.filename)
+        return (journal.output.add_upload(result, pixels) if keep else result).to_dict()
 
     @routes.get("/classes")
     def classes() -> Catalogue:
@@ -47,25 +62,41 @@ def model_routes(monitor: Monitor, editor: ModelEditor) -> APIRouter:
         picks = monitor.takes.finish(take) if take else []
         if take and not picks:
             raise RequestError("No thing was in view. Hold the button while it is.")
-        picks += [pick for key in unknown or () for pick in monitor.history.pictures_of(key)]
-        if not (pictures or picks):
+        events = {event_id: journal.reader.pictures(event_id) for event_id in unknown or ()}
+        if not (pictures or picks or any(events.values())):
             raise RequestError("Give pictures, a take or an unknown.")
-        with TemporaryDirectory() as scratch:
-            taught = editor.teach(name, saved(pictures or [], picks, Path(scratch)))
+        with TemporaryDirectory() as scratch, as_files(events) as files:
+            lesson = saved(pictures or [], picks, Path(scratch))
+            taught = editor.teach(
+                name, lesson | {f: f"Unknown {n}" for n, f in enumerate(files, 1)}
+            )
         monitor.takes.forget(take or "")
-        for key in unknown or ():
-            monitor.history.forget(key)
+        if events:
+            journal.reader.correct(list(events), Correction("known", taught.name))
         return taught
 
     @routes.patch("/classes/{class_id}", status_code=204)
     def rename(class_id: int, body: Naming) -> None:
-        """Rename a class."""
-        editor.rename(class_id, body.name)
+        """Rename a class, or set its own fields."""
+        if (body.name is None) == (body.data is None):
+            raise RequestValidationError([{"loc": ("body",), "msg": "Give either name or data"}])
+        if body.name is not None:
+            editor.rename(class_id, body.name)
+        if body.data is not None:
+            editor.set_fields(class_id, body.data)
+
+    @routes.post("/classes/{class_id}/merge", status_code=204)
+    def merge(class_id: int, body: Merging) -> None:
+        """Give a class's examples to another, which keeps its id and its fields."""
+        editor.merge(class_id, body.into)
 
     @routes.delete("/classes/{class_id}", status_code=204)
-    def remove(class_id: int) -> None:
-        """Remove a class. Without its last one, the model is as before the first lesson."""
-        editor.remove(class_id)
+    def remove(class_id: int, erase: bool = False) -> None:
+        """Remove a class. Without its last one, the model is as before the first lesson.
+
+        `erase` also deletes every earlier version, and the class's pictures in the journal.
+        """
+        editor.remove(class_id, erase_from=[journal.folder] if erase else None)
 
     @routes.get("/classes/{class_id}/examples/{key}", response_class=Response, responses=JPEG)
     def example(class_id: int, key: str) -> Response:
@@ -82,11 +113,6 @@ def model_routes(monitor: Monitor, editor: ModelEditor) -> APIRouter:
     def calibrate(body: Threshold) -> None:
         """As `fewsight calibrate`."""
         editor.calibrate(body.target)
-
-    @routes.post("/rollback", status_code=204)
-    def rollback() -> None:
-        """Undo the last change."""
-        editor.undo()
 
     @routes.post("/training", status_code=202)
     def train(body: Training) -> JobState:

@@ -40,8 +40,10 @@ class Monitor:
     name, dropped, is_lossless = "previews", 0, False
     fault: Exception | None = None
 
-    def __init__(self, model: CurrentModel, part: Clip | Live, options: WatchOptions) -> None:
-        self.options, self.history, self.takes = options, History(), Takes()
+    def __init__(
+        self, model: CurrentModel, part: Clip | Live, options: WatchOptions, history: History
+    ) -> None:
+        self.options, self.history, self.takes = options, history, Takes()
         self.frames = self.stale_frames = self.losses = self.moves = 0
         self.shown: Step | None = None  # at most one in PREVIEW_SECONDS
         self._model, self._part = model, part

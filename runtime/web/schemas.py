@@ -1,6 +1,6 @@
 """The bodies of requests and answers; OpenAPI is made from these."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -12,6 +12,7 @@ from ..adaptation.findings import Finding
 from ..results import Box
 
 MAX_NAME = 200
+JPEG: dict[int | str, dict[str, Any]] = {200: {"content": {"image/jpeg": {}}}}
 MessageJson = Annotated[dict[str, Any], Field(description="An object as `run --json` prints it.")]
 CameraState = Literal["starting", "live", "lost"]
 JobKind = Literal["encoder", "instant", "head", "full"]
@@ -77,7 +78,7 @@ class Status:
     unknowns: list[Unknown]
     model_error: str | None  # why the stored model is not the one in use
     roi_warning: str | None  # why the region will not outlast a restart
-    can_undo: bool
+    journal_warning: str | None  # why events may be lost
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,7 @@ class TaughtClass:
     id: int
     name: str
     examples: list[str]
+    data: dict[str, str] = field(default_factory=dict)  # the class's own fields
 
 
 @dataclass(frozen=True)
@@ -138,7 +140,9 @@ class Started:
     id: str
 
 
-class _Request:
+class StrictBody:
+    """A request with a field that the route does not have is refused."""
+
     __pydantic_config__ = ConfigDict(extra="forbid")
 
 
@@ -150,20 +154,26 @@ def _only_target_fields(given: object) -> object:
 
 
 @dataclass(frozen=True)
-class Naming(_Request):
-    name: Annotated[str, Field(max_length=MAX_NAME)]
+class Naming(StrictBody):
+    name: Annotated[str | None, Field(max_length=MAX_NAME)] = None
+    data: dict[str, str] | None = None  # fields to set; an empty value removes its field
 
 
 @dataclass(frozen=True)
-class Threshold(_Request):
+class Merging(StrictBody):
+    into: int  # a class's id
+
+
+@dataclass(frozen=True)
+class Threshold(StrictBody):
     target: Annotated[Target | None, BeforeValidator(_only_target_fields)]  # None for the balance
 
 
 @dataclass(frozen=True)
-class Region(_Request):
+class Region(StrictBody):
     roi: tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt] | None
 
 
 @dataclass(frozen=True)
-class Training(_Request):
+class Training(StrictBody):
     mode: Mode

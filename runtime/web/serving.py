@@ -25,10 +25,12 @@ from ..station.watching import watch
 from ..station.wiring import open_outputs
 from .app import make_app
 from .guard import Access, own_names
+from .history import History
 from .model_editor import ModelEditor
 from .monitor import Monitor
 from .options import ServeOptions
 from .regions import SavedRegion
+from .served_journal import served_journal
 
 _SHORTEST_TOKEN = 8
 
@@ -43,19 +45,22 @@ def serve(model: Path, source: str, options: ServeOptions) -> bool:
         watching = options.watching()
         region = SavedRegion(model, part, watching.roi)
         watching = replace(watching, roi=region.read())
-        monitor = Monitor(lambda: editor.current, part, watching)
         stop = stack.enter_context(until_signalled())
+        watched = str(part.path.resolve()) if isinstance(part, Clip) else part.name
+        journal = stack.enter_context(served_journal(model, watched, options, stop))
+        monitor = Monitor(lambda: editor.current, part, watching, History(journal.output))
         labels = editor.model.manifest.labels if editor.model else []
 
         def outputs() -> Iterator[Output]:
-            yield from open_outputs(options, labels, [source], stop)
-            app = make_app(monitor, editor, region, access, stop)
+            yield from open_outputs(options, labels, [source], stop, journal.output)
+            app = make_app(monitor, editor, journal, region, access, stop)
             stack.enter_context(_serving(app, listener, stop))
             stack.callback(editor.close)  # A request may be waiting for a job.
             stack.callback(stop.set)
             editor.prepare()
             if editor.model:
                 log.info("Engine: %s.", editor.model.engine)
+            log.info("Journal: %s", journal.folder)
             log.info("Open %s", address)
             yield monitor
 

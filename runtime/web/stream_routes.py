@@ -6,28 +6,31 @@ import threading
 import time
 from collections.abc import AsyncIterator
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Header, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from ...toolkit.model.preprocessing import fitted
 from .health import camera_of, health_of, is_healthy
 from .metrics import Metrics
 from .model_editor import ModelEditor
-from .monitor import Monitor, as_jpeg, number_of
+from .monitor import Monitor, number_of
 from .regions import SavedRegion
-from .schemas import Health, InView, Region, Started, Status
+from .schemas import JPEG, Health, InView, Region, Started, Status
+from .served_journal import ServedJournal
 
-JPEG: dict[int | str, dict[str, Any]] = {200: {"content": {"image/jpeg": {}}}}
-_SHOWN_EVENTS, _THUMBNAIL_SIDE = 20, 224
+_SHOWN_EVENTS = 20
 _POLL, _PATIENCE, _KEEP_ALIVE = 0.03, 2.0, 15.0  # seconds
 
 
 def stream_routes(
-    monitor: Monitor, editor: ModelEditor, region: SavedRegion, stop: threading.Event
+    monitor: Monitor,
+    editor: ModelEditor,
+    journal: ServedJournal,
+    region: SavedRegion,
+    stop: threading.Event,
 ) -> APIRouter:
     routes, history = APIRouter(tags=["camera"]), monitor.history
 
@@ -55,10 +58,11 @@ def stream_routes(
             roi=options.roi,
             job=editor.job,
             events=[event for _, event in history.since(history.count - _SHOWN_EVENTS)][::-1],
-            unknowns=history.unknowns(),
+            # Not in the routes' own threads, which may all be waiting to change the model.
+            unknowns=await asyncio.to_thread(journal.unknowns),
             model_error=editor.load_error,
             roi_warning=region.warning,
-            can_undo=editor.can_undo,
+            journal_warning=journal.warning,
         )
 
     @routes.get("/api/view")
@@ -79,7 +83,8 @@ def stream_routes(
             await asyncio.sleep(_POLL)
         found = asdict(monitor.in_view(step))
         for thing in found["things"]:
-            (thing["result"] or {}).pop("candidates", None)  # A header must stay short.
+            for long in ("candidates", "data"):  # A header must stay short.
+                (thing["result"] or {}).pop(long, None)
         picture = await run_in_threadpool(monitor.preview, step)
         return Response(picture, 200, {"Fewsight-View": json.dumps(found)}, "image/jpeg")
 
@@ -114,11 +119,5 @@ def stream_routes(
         """Collect examples from the camera, until the take is given to `POST /api/classes`."""
         monitor.in_view()
         return Started(monitor.takes.start())
-
-    @routes.get("/api/unknowns/{unknown_id}", response_class=Response, responses=JPEG)
-    def unknown_picture(unknown_id: str) -> Response:
-        """A picture of a recent unknown thing."""
-        pixels = history.pictures_of(unknown_id)[0].pixels
-        return Response(as_jpeg(fitted(pixels, _THUMBNAIL_SIDE)), media_type="image/jpeg")
 
     return routes

@@ -15,8 +15,10 @@ from typer.main import get_command
 
 from fewsight import export, runtime, toolkit
 from fewsight.cli import app
+from fewsight.runtime.web.journal_routes import journal_routes
 from fewsight.runtime.web.model_routes import model_routes
 from fewsight.runtime.web.stream_routes import stream_routes
+from fewsight.runtime.web.version_routes import version_routes
 
 PROMISED = set(Path(__file__).with_name("interface.txt").read_text().splitlines())
 
@@ -60,8 +62,11 @@ def python_lines(package):
 
 
 def route_lines():
-    (web := FastAPI()).include_router(model_routes(None, None))
-    web.include_router(stream_routes(SimpleNamespace(history=None), None, None, threading.Event()))
+    web, nothing = FastAPI(), SimpleNamespace(history=None)
+    web.include_router(model_routes(None, None, None))
+    web.include_router(stream_routes(nothing, None, None, None, threading.Event()))
+    web.include_router(version_routes(None))
+    web.include_router(journal_routes(None, None))
     described = web.openapi()
     for path, methods in described["paths"].items():
         for method, route in methods.items():

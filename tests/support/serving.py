@@ -59,24 +59,32 @@ def serving_by_hand(model, **options):
     def show(*pictures):
         messages = []
         for pixels, number in zip(pictures, numbers, strict=False):
-            monitor.send(step := monitor.see(Frame("0", pixels, number, number / RATE)), True)
+            step = monitor.see(Frame("0", pixels, number, number / RATE))
+            for output in (journal.output, monitor):
+                output.send(step, True)
             monitor.shown = step  # These frames come faster than previews are due.
             messages += [message.to_dict() for message in step.messages]
+        journal.output.flush()
         return messages
 
     with (
         socket.create_server(("127.0.0.1", 0)) as listener,
         closing(web.ModelEditor(model, options)) as editor,
+        web.served_journal(model, "0", options, stop) as journal,
     ):
         access, address = web._access(options, *listener.getsockname())
-        monitor = web.Monitor(lambda: editor.current, part, options.watching())
-        app = web.make_app(monitor, editor, web.SavedRegion(model, part, None), access, stop)
+        monitor = web.Monitor(
+            lambda: editor.current, part, options.watching(), web.History(journal.output)
+        )
+        app = web.make_app(
+            monitor, editor, journal, web.SavedRegion(model, part, None), access, stop
+        )
         with (
             web._serving(app, listener, stop),
             httpx.Client(base_url=address, timeout=HANG_SECONDS, trust_env=False) as client,
         ):
             client.address, client.show = address, show
-            client.monitor, client.editor = monitor, editor
+            client.monitor, client.editor, client.journal = monitor, editor, journal
             try:
                 yield client
             finally:
@@ -105,6 +113,12 @@ def status_of(client):
 def png(pixels):
     Image.fromarray(pixels).save(packed := io.BytesIO(), "PNG")
     return packed.getvalue()
+
+
+def upload(client, pixels):
+    """The journalled result for a picture."""
+    files = {"picture": ("photo.png", png(pixels))}
+    return client.post("/api/recognize", data={"keep": "true"}, files=files).json()
 
 
 def teach(client, name, pictures):

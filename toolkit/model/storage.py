@@ -22,9 +22,9 @@ from .head import Head
 from .manifest import FORMAT_VERSION, Manifest, StoredFile
 from .starting_point import StartingPoint
 from .trained import TrainedManifest
+from .versions import MANIFEST as MANIFEST
+from .versions import keep_only, parse_manifest, read_versions, record_versions, worth_keeping
 
-MANIFEST = "manifest.json"
-PREVIOUS = "previous.json"
 FILES = "files"
 UNFINISHED = "unfinished"  # the state of a training run
 LOCK = ".fewsight.lock"
@@ -32,6 +32,7 @@ LOCK = ".fewsight.lock"
 _LOCK_SECONDS = 60
 _OWN_FILE = re.compile(rf"[0-9a-f]{{64}}\.[a-z]+({re.escape(PARTIAL)})?")
 _REMEDY = "Copy the folder again, or adapt again."
+_ROLLBACK = "`fewsight rollback` restores the last version that was stored whole."
 
 
 Kind = TypeVar("Kind", Manifest, TrainedManifest)
@@ -69,12 +70,20 @@ class StoredModel(_Stored[Manifest]):
         return cls(Path(folder), _whole(Path(folder), Manifest))
 
     @classmethod
-    def open_previous(cls, folder: Path) -> StoredModel:
-        """The version before the last change."""
-        if not (folder / PREVIOUS).exists():
+    def open_previous(cls, folder: Path, number: int | None = None) -> StoredModel:
+        """The kept version `number`, or else the one before the last change."""
+        _refuse_newer(folder, _manifest_fields(folder / MANIFEST))
+        if not (versions := read_versions(folder)):
             cls.open(folder)
-            raise FewsightError(f"{folder} has never been changed, so it has no earlier version.")
-        return cls(folder, _whole(folder, Manifest, PREVIOUS))
+        if number is None:
+            earlier = versions[:-1] if has_sound_manifest(folder) else versions
+            missing = "has no earlier version to go back to."
+        else:
+            earlier = [version for version in versions if version.number == number]
+            missing = f"keeps no version {number}. `fewsight history` lists those that it does."
+        if not earlier:
+            raise FewsightError(f"{folder} {missing}")
+        return cls(folder, _whole(folder, Manifest, earlier[-1].manifest))
 
     def starting_point(self) -> StartingPoint | None:
         """That of the Stage-1 model which it came from."""
@@ -130,14 +139,20 @@ class ModelWriter(Generic[Kind]):
         return self.add(safetensors.numpy.save(in_order), "safetensors")
 
     def commit(self, manifest: Kind) -> None:
-        if self.current is not None and self.current != manifest:
-            write_atomically(self._folder / PREVIOUS, _manifest_bytes(self.current))
+        record_versions(self._folder)
         write_atomically(self._folder / MANIFEST, _manifest_bytes(manifest))
+        with suppress(OSError):  # The change has taken effect, and the next one records it.
+            keep_only(self._folder, worth_keeping(record_versions(self._folder)))
+
+    def withdraw(self) -> None:
+        """Leave the folder without a model; a rollback brings it back."""
+        record_versions(self._folder)
+        (self._folder / MANIFEST).unlink()
 
 
 @contextmanager
 def writing(folder: Path, kind: type[Kind]) -> Iterator[ModelWriter[Kind]]:
-    """Be the folder's one writer; afterwards only the last two versions' files remain."""
+    """Be the folder's one writer; afterwards only the kept versions' files remain."""
     from filelock import FileLock, Timeout
 
     require_model_target(folder, kind)
@@ -160,7 +175,9 @@ def require_model_target(folder: Path, kind: type[Kind]) -> None:
     fields = _manifest_fields(folder / MANIFEST)
     _refuse_newer(folder, fields)
     # The lock file marks a folder whose first write was interrupted.
-    if fields.get("format") != "fewsight" and not (folder / LOCK).exists():
+    if fields.get("format") != "fewsight" and not (
+        (folder / LOCK).exists() or read_versions(folder)
+    ):
         raise FewsightError(f"{folder} exists and is not a fewsight model. Choose another name.")
     is_training = (folder / UNFINISHED).exists()
     found = "trained" if is_training else fields.get("kind")
@@ -170,8 +187,12 @@ def require_model_target(folder: Path, kind: type[Kind]) -> None:
         )
 
 
-def _whole(folder: Path, kind: type[Kind], name: str = MANIFEST) -> Kind:
-    manifest = _read_manifest(folder / name)
+def has_sound_manifest(folder: Path) -> bool:
+    return _manifest_if_sound(folder / MANIFEST) is not None
+
+
+def _whole(folder: Path, kind: type[Kind], given: Manifest | TrainedManifest | None = None) -> Kind:
+    manifest = given or _read_manifest(folder / MANIFEST)
     if not isinstance(manifest, kind):
         raise FewsightError(f"{folder} {_OTHER_KIND[kind]}")
     for role, file in manifest.files.items():
@@ -210,18 +231,24 @@ def _read_manifest(path: Path) -> Manifest | TrainedManifest:
         raise FewsightError(f"{folder} is still in training. Repeat its command to finish it.")
     if not path.is_file():
         cause = f"it has no {MANIFEST}" if folder.is_dir() else "there is no such folder"
-        raise FewsightError(f"{folder} is not a model: {cause}. Make one with `fewsight adapt`.")
+        remedy = _remedy(folder, "Make one with `fewsight adapt`.")
+        raise FewsightError(f"{folder} is not a model: {cause}. {remedy}")
     fields = _manifest_fields(path)
     _refuse_newer(folder, fields)
     if not fields:
-        raise FewsightError(f"{path} is damaged: it is not a JSON object. {_REMEDY}")
+        raise FewsightError(f"{path} is damaged: it is not a JSON object. {_remedy(folder)}")
     try:
-        kind = TrainedManifest if fields.get("kind") == "trained" else Manifest
-        return kind.model_validate(fields)
+        return parse_manifest(fields)
     except ValidationError as error:
         fault = error.errors()[0]
         place = ".".join(map(str, fault["loc"])) or "manifest"
-        raise FewsightError(f"{path} is damaged ({place}: {fault['msg']}). {_REMEDY}") from error
+        cause = f"{place}: {fault['msg']}"
+        raise FewsightError(f"{path} is damaged ({cause}). {_remedy(folder)}") from error
+
+
+def _remedy(folder: Path, otherwise: str = _REMEDY) -> str:
+    can_roll_back = any(isinstance(v.manifest, Manifest) for v in read_versions(folder))
+    return _ROLLBACK if can_roll_back else otherwise
 
 
 def _manifest_if_sound(path: Path) -> Manifest | TrainedManifest | None:
@@ -232,11 +259,9 @@ def _manifest_if_sound(path: Path) -> Manifest | TrainedManifest | None:
 
 
 def _sweep(folder: Path) -> None:
-    paths = [path for name in (MANIFEST, PREVIOUS) if (path := folder / name).exists()]
-    manifests = [_manifest_if_sound(path) for path in paths]
-    if paths and manifests[0] is None:
+    if (folder / MANIFEST).exists() and not has_sound_manifest(folder):
         return  # A damaged manifest may yet be mended, and would need its files.
-    kept = {file.name for manifest in manifests if manifest for file in manifest.files.values()}
+    kept = {file.name for v in read_versions(folder) for file in v.manifest.files.values()}
     for path in (folder / FILES).iterdir():
         if path.name not in kept and _OWN_FILE.fullmatch(path.name):
             path.unlink()

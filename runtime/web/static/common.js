@@ -12,6 +12,16 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
+export const button = (textContent, onclick, more) => element("button", { textContent, onclick, ...more });
+export const hint = (textContent) => element("p", { textContent, className: "hint" });
+export const fieldsText = (data) => Object.entries(data ?? {}).map(([key, value]) => `${key}: ${value}`).join(" · ");
+
+export function when(time) {
+  const date = new Date(time);
+  const isToday = date.toDateString() === new Date().toDateString();
+  return isToday ? date.toLocaleTimeString() : date.toLocaleString([], { dateStyle: "short", timeStyle: "short" });
+}
+
 // Screen readers repeat a status that is written again.
 export function setText(target, text) {
   if (target.textContent !== text) target.textContent = text;
@@ -46,6 +56,8 @@ export async function ask(method, path, body, { headers = {}, seconds } = {}) {
   }
   return response;
 }
+
+export const read = async (path, seconds = 60) => (await ask("GET", path, null, { seconds })).json();
 
 let fading;
 // A text of several lines stays until it is closed, since it takes long to read.

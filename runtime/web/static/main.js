@@ -1,28 +1,18 @@
 // Signing in, and keeping the page up with the device and with other people's changes.
 
 import { showClasses } from "./classes.js";
-import { $, NO_ANSWER, afterEachChange, ask, element, fill, pause, percent, say, setText } from "./common.js";
+import { $, NO_ANSWER, afterEachChange, ask, pause, say, setText } from "./common.js";
+import { showEvents } from "./events.js";
+import { showFigures } from "./figures.js";
 import { showCamera, showTrouble, watchCamera } from "./live.js";
-import { showRecording, showUnknowns } from "./teach.js";
+import { showReview } from "./review.js";
+import { showRecording } from "./teach.js";
 import { showJob, showJobUnknown, showQuality } from "./tuning.js";
+import { showVersions } from "./versions.js";
 
 const PATIENCE = 5; // seconds
 let shownModel;
 let refreshing = Promise.resolve();
-
-function eventRow(event) {
-  const time = new Date(event.captured_at ?? event.at ?? Date.now()).toLocaleTimeString();
-  const what = event.type === "source" ? `camera ${event.state}` : (event.label ?? event.status);
-  const nearest = event.status === "unknown" && event.candidates[0];
-  const detail = event.label ? percent(event.confidence) : nearest ? `nearest: ${nearest.label}` : "";
-  return element(
-    "li",
-    { className: event.status ?? "" },
-    element("b", { textContent: what }),
-    element("span", { textContent: detail, className: "hint" }),
-    element("time", { textContent: time, className: "hint" }),
-  );
-}
 
 async function showModel({ model, model_error }) {
   let trouble = model_error && `The stored model is not in use. ${model_error}`;
@@ -45,17 +35,17 @@ function showAway(chip, text) {
   showJobUnknown();
 }
 
-async function showStatus() {
+// `hasChanged` is true after this page has changed something.
+async function showStatus(hasChanged) {
   const overdue = setTimeout(showAway, 1000 * PATIENCE, "No connection", NO_ANSWER);
   try {
     const status = await (await ask("GET", "status", null, { seconds: PATIENCE })).json();
     await showModel(status);
     showCamera(status);
-    showUnknowns(status.unknowns);
     showJob(status.job);
-    fill($("events"), status.events.slice(0, 8), JSON.stringify, eventRow);
-    $("no-events").hidden = status.events.length > 0;
-    $("undo").hidden = !status.can_undo;
+    setText($("journal-warning"), status.journal_warning ?? "");
+    // These take their own time, and none may hold up the status.
+    for (const show of [showEvents, showReview, showFigures, showVersions]) show(status, hasChanged);
     showSignIn(false);
   } catch (error) {
     showAway(error.status === 401 ? "Locked" : "No connection", error.message);
@@ -65,7 +55,7 @@ async function showStatus() {
 }
 
 // One at a time, so that an older answer never replaces a newer one.
-const refresh = () => (refreshing = refreshing.then(showStatus));
+const refresh = (hasChanged) => (refreshing = refreshing.then(() => showStatus(hasChanged)));
 
 function showSignIn(isNeeded) {
   const wasNeeded = !$("login").hidden;
@@ -100,7 +90,7 @@ $("login").onsubmit = (event) => {
   event.preventDefault();
   signIn($("token").value);
 };
-afterEachChange(refresh);
+afterEachChange(() => refresh(true));
 addEventListener("hashchange", signInByAddress);
 
 await signInByAddress();

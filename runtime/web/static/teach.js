@@ -1,9 +1,9 @@
-// Teaching: by holding the button, from files, and from recent unknowns.
+// Teaching: by holding the button, and from files.
 
-import { $, ask, change, element, fill, plural, say, setText } from "./common.js";
+import { $, ask, change, plural, say, setText } from "./common.js";
+import { isDoubtful, meantName } from "./questions.js";
 
 let holding = null;
-let unknowns = [];
 
 function wantedName() {
   const name = $("name").value.trim();
@@ -15,21 +15,28 @@ function wantedName() {
 }
 
 // `fields` gives the pairs of the form.
-function teach(name, fields, onLearnt = () => {}) {
+function teach(name, fields) {
   return change(`Learning ${name}…`, async () => {
     const form = new FormData();
     for (const pair of [["name", name], ...(await fields())]) form.append(...pair);
     const { added, unreadable, duplicates } = await (await ask("POST", "classes", form)).json();
-    onLearnt();
     const [done, others] = [`Learnt ${plural(added, "picture")} of ${name}.`, [...unreadable, ...duplicates]];
     if (others.length) throw new Error([`${done} Left out ${others.length}:`, ...others].join("\n"));
     return added < 3 ? `${done} Show it from more sides.` : done;
   });
 }
 
+async function settleName(typed) {
+  const name = await meantName(typed);
+  if (!name) return;
+  $("name").value = name;
+  say("Now hold the button.");
+}
+
 function press() {
   const name = !holding && wantedName();
   if (!name) return;
+  if (isDoubtful(name)) return void settleName(name);
   const take = ask("POST", "takes").then((response) => response.json());
   const hold = (holding = { name, take, id: null, hasBegun: false });
   take.then(({ id }) => (hold.id = id), release);
@@ -56,43 +63,11 @@ export function showRecording(recordings) {
   return own;
 }
 
-function teachFiles(files, name) {
-  if (files.length && name) teach(name, () => files.map((file) => ["pictures", file]));
+async function teachFiles(files, typed) {
+  const name = files.length && typed && (await meantName(typed));
+  if (name) teach(name, () => files.map((file) => ["pictures", file]));
 }
 
-function unknownTile({ id }) {
-  const button = element("button", {}, element("img", { src: `api/unknowns/${id}`, alt: "" }));
-  button.onclick = async () => {
-    const name = wantedName();
-    if (!name) return;
-    // The tile keeps its place, so that its neighbours do not move.
-    await teach(name, () => [["unknown", id]], () => (button.disabled = true));
-    $("name").focus({ preventScroll: true });
-  };
-  return element("li", {}, button);
-}
-
-const fillUnknowns = () => fill($("unknowns"), unknowns, ({ id }) => id, unknownTile);
-
-export function showUnknowns(latest = unknowns) {
-  unknowns = latest;
-  const [list, name] = [$("unknowns"), $("name").value.trim()];
-  // With a name typed, a tap teaches, and a list that moved would teach the wrong thing.
-  if (!name || !list.querySelector("button:enabled")) fillUnknowns();
-  const shown = new Set([...list.children].map((tile) => tile.dataset.key));
-  const newer = unknowns.filter(({ id }) => !shown.has(id)).length;
-  Object.assign($("newer"), { hidden: !newer, textContent: `Show ${newer} newer` });
-  for (const [place, button] of [...list.querySelectorAll("button")].entries()) {
-    button.ariaLabel = `Teach unknown ${place + 1} as ${name || "the name above"}`;
-  }
-  const how = name ? `Click one to teach it as ${name}.` : "Type a name above, then click one to teach it.";
-  setText($("unknowns-hint"), list.children.length ? how : "Things that it cannot name appear here.");
-}
-
-$("newer").onclick = () => {
-  fillUnknowns();
-  showUnknowns();
-};
 $("hold").onpointerdown = (event) => {
   $("hold").setPointerCapture(event.pointerId);
   if (event.button === 0) press();
@@ -107,7 +82,6 @@ $("hold").onkeydown = (event) => {
   if (!event.repeat) press();
 };
 $("hold").onkeyup = (event) => event.key === " " && release();
-$("name").oninput = () => showUnknowns();
 $("name").onkeyup = (event) => event.key === "Enter" && $("hold").focus();
 $("choose").onclick = () => wantedName() && $("files").click();
 $("files").onchange = ({ target }) => {

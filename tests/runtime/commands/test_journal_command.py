@@ -15,7 +15,7 @@ LABELS = ["Äpfel", "=1+1", " @A1", "a;-2", "x\r\n+3"]
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    known = {"status": "known", "confidence": 0.9, "unknown_score": -2.5}
+    known = {"status": "known", "confidence": 0.9, "unknown_score": -2.5, "data": {"plu": "=4011"}}
     messages = [
         *(Result(label=label, event_id=str(n), **known) for n, label in enumerate(LABELS)),
         Result(status="unknown", event_id="5"),
@@ -59,7 +59,7 @@ def test_no_cell_of_the_export_is_a_formula(folder, tmp_path):
     assert path.read_bytes().startswith(b"\xef\xbb\xbfrecorded_at,")
     rows = list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))[::-1]
     assert [row["label"] for row in rows] == ["Äpfel", "'=1+1", "' @A1", "a;'-2", "x\\r\\n+3"]
-    assert rows[0]["unknown_score"] == "-2.5"
+    assert (rows[0]["unknown_score"], rows[0]["data.plu"]) == ("-2.5", "'=4011")
 
 
 def test_a_mistake_is_named_and_loses_nothing(folder, tmp_path):

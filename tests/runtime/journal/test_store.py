@@ -10,14 +10,15 @@ import pytest
 from fewsight.runtime.journal import store, writer
 from fewsight.runtime.journal.database import JournalError
 from fewsight.runtime.journal.entries import Correction, Filter, NewEntry
+from fewsight.runtime.journal.locations import default_folder
 from fewsight.runtime.journal.store import Journal, NoSuchEventError
-from fewsight.runtime.journal.writer import JournalWriter, Limits, default_folder
+from fewsight.runtime.journal.writer import JournalWriter, Limits
 
 NOON = datetime.now(timezone.utc).replace(hour=12, minute=0, second=0, microsecond=0)
 
 
 def event(id, label=None, hours=0.0, pictures=(), **more):
-    message = {"type": "event", "event_id": str(id), "label": label, "unknown_score": 1.0}
+    message = {"type": "event", "event_id": str(id), "label": label}
     message |= {"status": "known" if label else "unknown", **more}
     return NewEntry(message, pictures, at=NOON + timedelta(hours=hours))
 
@@ -35,12 +36,10 @@ def journal(tmp_path):
     with closing(JournalWriter(tmp_path, Limits())) as opened:
         opened.add(
             [
-                event("a", "apple", 0, [b"best of a", b"second of a"], unknown_score=-1.0),
-                event(
-                    "b", "apple", 0, [b"only of b"], unknown_score=-2.0, shortlist=["apple", "x"]
-                ),
+                event("a", "apple", 0, [b"best of a", b"second of a"]),
+                event("b", "apple", 0, [b"only of b"], shortlist=["apple", "x"]),
                 event("c", None, 0.5, [b"only of c"]),
-                event("d", "pear", 1, [b"only of d"], shortlist=["pear"]),
+                event("d", "pear", 1, [b"only of d"], shortlist=["pear"], camera="left"),
                 event("e", None, 2),
             ]
         )
@@ -61,6 +60,7 @@ def test_entries_are_filtered_and_paged_newest_first(reader, monkeypatch):
     assert (ids(reader, status="unknown"), ids(reader, label="apple")) == ("ec", "ba")
     assert (ids(reader, since=NOON + hour), ids(reader, until=NOON + hour)) == ("ed", "cba")
     assert ids(reader, status="unknown", label="apple") == ""
+    assert ids(reader, camera="left") == "d"
     assert reader.pictures("a") == [b"best of a", b"second of a"]
 
 
@@ -78,15 +78,22 @@ def test_a_correction_takes_an_event_out_of_review(journal, reader):
     assert ids(journal, needs_review=True) == "eb"
 
 
+def test_a_group_stands_for_those_of_its_events_that_are_left(reader):
+    reader.keep_groups({"g1": ["c", "dropped", "a"], "g2": ["dropped"]})
+
+    assert [entry.event_id for entry in reader.events(["e", "g1", "a"])] == ["e", "c", "a"]
+    with pytest.raises(NoSuchEventError, match="'g2'"):
+        reader.events(["e", "g2"])
+
+
 def test_counts_follow_corrections(reader):
     reader.correct(["a", "c"], Correction("known", "apple"))
     reader.correct(["d"], Correction("unknown", held="why"))
 
     first, second, third = reader.periods(NOON)
 
-    assert (first.start, first.by_label, first.mean_known_score) == (NOON, {"apple": 2}, -1.5)
-    assert (first.unknown_share, first.corrected_share) == (1 / 3, 1 / 3)
-    assert (second.corrected, third.mean_known_score) == (0, None)
+    assert (first.start, first.by_label, first.unknown) == (NOON, {"apple": 2}, 1)
+    assert (first.corrected, second.corrected, third.unknown) == (1, 0, 1)
     assert [period.events for period in reader.periods(NOON, hours=2)] == [4, 1]
 
 

@@ -3,14 +3,6 @@ import pytest
 from support.clips import save_clip, table
 
 
-@pytest.fixture(scope="session", autouse=True)
-def state(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
-        patch.delenv("FEWSIGHT_TOKEN", raising=False)
-        yield
-
-
 @pytest.fixture(scope="session")
 def belt(tmp_path_factory):
     """A red square crosses, and then a yellow one."""

@@ -30,7 +30,7 @@ def test_the_last_class_can_be_removed_and_brought_back_after_a_restart(own_mode
         statuses = [client.delete(f"/api/classes/{n}").status_code for n in range(3)]
         assert (statuses, classes_of(client), status_of(client)["model"]) == ([204] * 3, {}, None)
     with serving_by_hand(own_model) as client:
-        assert status_of(client)["can_undo"]
+        assert [v["is_current"] for v in client.get("/api/history").json()] == [False] * 3
         client.post("/api/rollback").raise_for_status()
         assert classes_of(client) == {"red": red}
         client.delete("/api/classes/2").raise_for_status()

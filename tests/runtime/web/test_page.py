@@ -85,13 +85,13 @@ def test_teach_two_things_then_a_third_from_the_unknowns_and_restart(page, tmp_p
             wait_for(thing, 15, THING_FRAMES)
             page.keyboard.up("Space")
             expect(page.locator("#notice")).to_contain_text(f"pictures of {thing}.")
-        name.clear()  # The unknowns stand still while a name is typed.
         for thing, text in zip(THINGS, ["apple", "gear", "unknown"], strict=True):
             wait_for(thing, 0, 10)
             expect(label).to_contain_text(text)
-        expect(page.locator("#events li").first).to_contain_text("unknown")
-        name.fill("bottle")
-        page.get_by_label("Teach unknown 1 as bottle").click()
+        unknown = page.locator("#events > li.unknown").first
+        unknown.get_by_role("button", name="Other…").click()
+        page.get_by_label("Its class").fill("bottle")
+        page.keyboard.press("Enter")
         expect(label).to_contain_text("bottle")
     expect(page.locator("#camera")).to_have_text("No connection")
     with serving(*arguments) as client:
@@ -250,16 +250,6 @@ def test_a_hold_marks_and_teaches_the_thing_that_arrives(page, own_model):
             picture = client.get(f"/api/classes/{taught['id']}/examples/{key}").content
             assert np.asarray(Image.open(io.BytesIO(picture)))[..., 1].mean() > 150  # not violet
 
-        # While a name is typed, a tap teaches, so no tile may move.
-        tiles = page.locator("#unknowns li")
-        expect(tiles.first).to_be_visible()
-        before = tiles.evaluate_all("all => all.map(tile => tile.dataset.key)")
-        client.show(*[table()] * 12, *(table(((0, 250, 250), x, 40)) for x in range(10, 120, 10)))
-        expect(page.locator("#newer")).to_be_visible()
-        assert tiles.evaluate_all("all => all.map(tile => tile.dataset.key)") == before
-        page.locator("#newer").click()
-        expect(tiles.first).to_have_attribute("data-key", status_of(client)["unknowns"][0]["id"])
-
 
 def test_the_devices_troubles_show(page, own_model, tmp_path, monkeypatch):
     camera, notice = page.locator("#camera"), page.locator("#notice")
@@ -308,5 +298,5 @@ def test_a_wrong_first_lesson_is_deleted_and_taught_again(page, transformer, tmp
         expect(page.get_by_text("Nothing is taught yet")).to_be_visible()
         upload(page, "right", {"a.png": png(swatch("red", 0))})
         expect(classes).to_have_value("right")
-        page.get_by_text("Undo last change").click()
+        page.get_by_text("Undo: Added right; removed wrong.").click()
         expect(classes).to_have_value("wrong")

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from fewsight.toolkit.common.errors import FewsightError
-from fewsight.toolkit.model import storage
+from fewsight.toolkit.model import storage, versions
 from fewsight.toolkit.model.manifest import Manifest
 from fewsight.toolkit.model.storage import StoredModel, writing
 
@@ -19,7 +19,8 @@ def commit_extra(folder, data):
         return writer.commit(writer.current.model_copy(update={"files": files}))
 
 
-def test_only_the_last_two_versions_keep_their_files(own_model):
+def test_only_the_kept_versions_keep_their_files(own_model, monkeypatch):
+    monkeypatch.setattr(versions, "KEPT_BYTES", 0)
     for data in (b"1", b"2", b"3"):
         commit_extra(own_model, data)
 

@@ -1,0 +1,41 @@
+"""Noticing that things no longer look as their examples do, as when a lamp ages."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...toolkit.model.examples import Examples
+from ...toolkit.model.storage import StoredModel
+from ..journal.entries import Entry
+
+RECENT, FEWEST = 60, 30  # events of a camera
+# The best quarter of the recent events is judged, since the others may well be unknown things.
+_BEST_SHARE = 0.25
+_LEAST_MARGIN = 0.15  # of the examples' own margin to the threshold
+
+
+def example_score(model: StoredModel, examples: Examples) -> float:
+    """The usual unknown score of the model's own examples, which is below 0."""
+    taught = examples.embeddings[examples.labels >= 0]
+    return float(np.median(model.head().score(taught[:: 1 + len(taught) // 500]).unknown_score))
+
+
+def drift_warnings(newest_first: Sequence[Entry], usual: float) -> list[str]:
+    """A sentence for each camera whose scores have moved from `usual` to near the threshold."""
+    scores: dict[str | None, list[float]] = {}
+    for message in (entry.message for entry in newest_first):
+        if (
+            message.get("status") in ("known", "unknown")
+            and message.get("unknown_score") is not None
+        ):
+            scores.setdefault(message.get("camera"), []).append(message["unknown_score"])
+    return [
+        f"The last {len(recent)} events{f' of {camera}' if camera else ''} look much less like "
+        "the examples than they should. Unless most were other things, check the light, the lens "
+        "and the camera's aim, or correct a few of them."
+        for camera, every in scores.items()
+        if len(recent := every[:RECENT]) >= FEWEST
+        and np.quantile(recent, _BEST_SHARE) > _LEAST_MARGIN * usual
+    ]

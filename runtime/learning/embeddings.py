@@ -1,0 +1,51 @@
+"""The embeddings of journalled events. Each is computed once, and kept in the journal."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from ...toolkit.common.arrays import Floats
+from ...toolkit.common.parallel import ordered_map
+from ...toolkit.common.progress import track
+from ...toolkit.data.pictures import read_picture
+from ..inference.loaded_model import LoadedModel
+from ..journal.database import JournalError
+from ..journal.store import Journal, NoSuchEventError
+
+_BATCH = 8
+
+
+def embed_events(
+    model: LoadedModel, journal: Journal, event_ids: Sequence[str], seconds: float = math.inf
+) -> dict[str, Floats]:
+    """A vector for the best picture of each event that has one, as far as `seconds` reach."""
+    manifest, end = model.manifest, time.monotonic() + seconds
+    encoder = f"{manifest.files['graph'].digest} {manifest.preprocessing.size}"
+    found = journal.embeddings(event_ids, encoder)
+    lacking = [id for id in event_ids if id not in found]
+
+    def embed(picture: bytes) -> Floats:
+        vector: Floats = model.embed(read_picture(picture))[0]
+        return vector
+
+    batches = [lacking[first : first + _BATCH] for first in range(0, len(lacking), _BATCH)]
+    is_long = len(batches) > 1 and seconds == math.inf
+    for batch in track(batches, "Comparing events", len(batches)) if is_long else batches:
+        pictures = {id: best for id in batch if (best := best_picture(journal, id))}
+        new = dict(zip(pictures, ordered_map(embed, pictures.values(), model.workers), strict=True))
+        with suppress(JournalError):  # A full disk only makes it slower.
+            journal.cache_embeddings(new, encoder)
+        found |= new
+        if time.monotonic() > end:
+            break
+    return found
+
+
+def best_picture(journal: Journal, event_id: str) -> bytes | None:
+    """None if the event has no picture, or has been dropped meanwhile."""
+    with suppress(NoSuchEventError):
+        return next(iter(journal.pictures(event_id)), None)
+    return None

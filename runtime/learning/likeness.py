@@ -1,0 +1,102 @@
+"""How alike pictures are, measured against how alike the model's own examples are."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...toolkit.common.arrays import Floats, Integers, Mask
+from ...toolkit.model.examples import EMPTY, UNKNOWN, Examples
+from ...toolkit.model.head import unit
+from ...toolkit.model.storage import StoredModel
+from .grouping import group_alike
+
+DUPLICATE = 0.25  # of the spacing
+CLOSE, FAR = 0.7, 2.25  # of the class size
+# A claim is doubted if its class is so many times as far as the nearest, with so many before it.
+_DOUBTS = ((1.6, 1), (1.3, 3))
+_LEAST_SIZE = 0.3  # of the distance between classes, for examples that are all but the same
+_SAMPLE, _LONE_SPACING = 500, 0.1
+_OTHERS = {UNKNOWN: "a picture of an unknown thing", EMPTY: "a picture of the empty scene"}
+
+
+@dataclass(frozen=True)
+class ExampleSpace:
+    """Cosine distances in the encoder's own space, which no correction changes."""
+
+    names: list[str]
+    labels: Integers
+    vectors: Floats
+    spacing: float  # the usual distance from an example to its nearest neighbour
+    class_size: float  # how far apart two pictures of one thing usually are, at their nearest
+
+    @classmethod
+    def of(cls, model: StoredModel, examples: Examples) -> ExampleSpace:
+        vectors, is_taught = unit(examples.embeddings), examples.labels >= 0
+        scales = _scales(vectors[is_taught], examples.labels[is_taught])
+        return cls(model.manifest.labels, examples.labels, vectors, *scales)
+
+    def close_to(self, embedding: Floats) -> Mask:
+        """Which examples look just like the picture."""
+        return self._distances(embedding) < CLOSE * self.class_size
+
+    def contradiction(self, embedding: Floats, label: int) -> str | None:
+        """Why the picture is hardly of `label`, which may be a class that is still to come."""
+        distances = self._distances(embedding)
+        nearest = int(self.labels[row := distances.argmin()])
+        if nearest != label and self.close_to(embedding)[row]:
+            what = _OTHERS.get(nearest) or f"an example of {self.names[nearest]!r}"
+            return f"It looks just like {what}."
+        if not 0 <= label < len(self.names):
+            return None
+        to_class, is_taught = np.full(len(self.names), np.inf), self.labels >= 0
+        np.minimum.at(to_class, self.labels[is_taught], distances[is_taught])
+        nearer = (to_class < to_class[label]).sum()
+        if any(to_class[label] > times * to_class.min() and nearer >= n for times, n in _DOUBTS):
+            rival = self.names[to_class.argmin()]
+            return f"It looks much more like {rival!r} than like {self.names[label]!r}."
+        return None
+
+    def groups(self, embeddings: Floats) -> list[list[int]]:
+        """Rows that look alike, the most typical of each group first."""
+        return group_alike(unit(embeddings), CLOSE * self.class_size, FAR * self.class_size)
+
+    def worth_adding(self, offered: Mapping[str, Floats], label: int, most: int) -> list[str]:
+        """Up to `most` that stand for the others best, with no near-duplicate of an example."""
+        if not offered:
+            return []
+        ids, vectors = list(offered), unit(np.stack(list(offered.values())))
+        between = 1 - vectors @ vectors.T
+        # From each offered picture to the nearest example, as the chosen ones join them.
+        gaps = (1 - vectors @ self.vectors[self.labels == label].T).min(axis=1, initial=2)
+        chosen: list[int] = []
+        while len(chosen) < most and (is_new := gaps > DUPLICATE * self.spacing).any():
+            gains = np.maximum(gaps - between, 0).sum(axis=1)
+            chosen.append(best := int(np.where(is_new, gains, -1).argmax()))
+            gaps = np.minimum(gaps, between[best])
+        return [ids[row] for row in sorted(chosen)]
+
+    def _distances(self, embedding: Floats) -> Floats:
+        distances: Floats = 1 - self.vectors @ unit(embedding)
+        return distances
+
+
+def _scales(vectors: Floats, labels: Integers) -> tuple[float, float]:
+    """The spacing and the class size."""
+    if len(vectors) < 2:
+        return _LONE_SPACING, _LONE_SPACING
+    sample = np.arange(0, len(vectors), 1 + len(vectors) // _SAMPLE)
+    distances = 1 - vectors[sample] @ vectors.T
+    distances[np.arange(len(sample)), sample] = np.inf
+    is_same = labels[sample, None] == labels
+    within, between = (
+        nearest[np.isfinite(nearest)]
+        for nearest in (
+            np.where(mask, distances, np.inf).min(axis=1) for mask in (is_same, ~is_same)
+        )
+    )
+    least = _LEAST_SIZE * float(np.median(between)) if len(between) else 0.0
+    spacing = max(float(np.median(within)) if len(within) else least, 1e-5)
+    return spacing, max(spacing, least)

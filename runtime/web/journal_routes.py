@@ -1,0 +1,95 @@
+"""The routes that read the journal, and learn from it."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from pydantic import AwareDatetime, Field
+
+from ...toolkit.data.pictures import read_picture
+from ...toolkit.model.preprocessing import fitted
+from ..journal.entries import Filter, Truth
+from ..journal.store import Journal
+from ..learning.corrections import CorrectionOutcome, claim_of
+from ..learning.reviewing import MOST_EVENTS
+from ..results import Status
+from .errors import GoneError
+from .learner import Learner, Review
+from .model_editor import ModelEditor
+from .monitor import as_jpeg
+from .schemas import JPEG, MAX_NAME, MessageJson, StrictBody
+
+_THUMBNAIL_SIDE = 224
+
+
+@dataclass(frozen=True)
+class Correcting(StrictBody):
+    ids: Annotated[list[str], Field(min_length=1, max_length=MOST_EVENTS)]  # events or groups
+    label: Annotated[str | None, Field(max_length=MAX_NAME)] = None
+    status: Truth = "known"
+    force: bool = False
+
+
+@dataclass(frozen=True)
+class PeriodCounts:
+    start: datetime
+    by_label: dict[str, int]  # known events, by the answer that was given
+    unknown: int
+    corrected: int
+
+
+@dataclass(frozen=True)
+class Figures:
+    periods: list[PeriodCounts]  # only those with events
+    drift: list[str]  # warnings
+
+
+def journal_routes(editor: ModelEditor, journal: Journal) -> APIRouter:
+    routes, learner = APIRouter(prefix="/api", tags=["journal"]), Learner(editor, journal)
+
+    @routes.get("/journal")
+    def entries(
+        status: Status | None = None,
+        label: str | None = None,
+        camera: str | None = None,
+        until: AwareDatetime | None = None,
+        limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+    ) -> list[MessageJson]:
+        """The newest entries first, as `fewsight journal --json` prints them."""
+        wanted = Filter(status=status, label=label, camera=camera, until=until)
+        return [entry.to_dict() for entry in journal.page(wanted, limit)]
+
+    @routes.get("/journal/{event_id}/picture", response_class=Response, responses=JPEG)
+    def event_picture(event_id: str, small: bool = False) -> Response:
+        """An event's best picture."""
+        if not (pictures := journal.pictures(event_id)):
+            raise GoneError("The journal has no picture of that event.")
+        jpeg = as_jpeg(fitted(read_picture(pictures[0]), _THUMBNAIL_SIDE)) if small else pictures[0]
+        return Response(jpeg, media_type="image/jpeg")
+
+    @routes.get("/unknowns/{unknown_id}", response_class=Response, responses=JPEG)
+    def unknown_picture(unknown_id: str) -> Response:
+        """A small picture of a recent unknown thing."""
+        return event_picture(unknown_id, small=True)
+
+    @routes.post("/corrections")
+    def correct(body: Correcting) -> list[CorrectionOutcome]:
+        """As `fewsight correct`: a `label`, or else the `status` "unknown" or "empty"."""
+        return learner.correct(body.ids, claim_of(body.status, body.label), body.force)
+
+    @routes.get("/review")
+    def review() -> Review:
+        """Unknown and doubtful events, and held corrections, grouped by likeness."""
+        return learner.review()
+
+    @routes.get("/figures")
+    def figures(
+        since: AwareDatetime | None = None, hours: Annotated[int, Query(ge=1, le=10_000)] = 1
+    ) -> Figures:
+        """Counts of events for each run of `hours`, by default of the last day."""
+        periods = journal.periods(since or datetime.now(timezone.utc) - timedelta(days=1), hours)
+        counts = [PeriodCounts(p.start, dict(p.by_label), p.unknown, p.corrected) for p in periods]
+        return Figures(counts, learner.drift_warnings())
+
+    return routes

@@ -1,0 +1,88 @@
+"""The journal behind the page: where it is kept, and what the routes read from it."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ...toolkit.common.errors import user_message
+from ...toolkit.common.progress import log
+from ..journal.database import JournalError
+from ..journal.entries import Filter
+from ..journal.locations import default_folder
+from ..journal.store import Journal
+from ..journal.writer import Limits, TakenError
+from ..outputs.journal import JournalOutput
+from ..station.options import RunOptions
+from .schemas import Unknown
+
+_SHOWN_UNKNOWNS = 12
+_TEMPORARY_MEGABYTES = 100
+
+
+class ServedJournal:
+    """`reader` has a connection of its own, so that no request holds up the stream's writing."""
+
+    def __init__(self, output: JournalOutput, folder: Path, warning: str | None = None) -> None:
+        self.output, self.folder, self.reader = output, folder, Journal(folder.absolute())
+        self._warning = warning
+
+    @property
+    def warning(self) -> str | None:
+        """Why events may be lost."""
+        if error := self.output.error:
+            return f"{error} Events wait in memory, and cannot be corrected."
+        return self._warning
+
+    def unknowns(self) -> list[Unknown]:
+        """The newest that can still be taught from."""
+        with suppress(JournalError):
+            return [
+                Unknown(
+                    entry.event_id,
+                    entry.pictures,
+                    next((candidate["label"] for candidate in entry.message["candidates"]), None),
+                )
+                for entry in self.reader.page(Filter(status="unknown"), 2 * _SHOWN_UNKNOWNS)
+                if entry.pictures and not entry.correction
+            ][:_SHOWN_UNKNOWNS]
+        return []
+
+
+@contextmanager
+def served_journal(
+    model: Path, watched: str, options: RunOptions, stop: threading.Event
+) -> Iterator[ServedJournal]:
+    """That of `--journal`, or else this device's own for the model and what it watches."""
+    limits = Limits(options.journal_limit, options.journal_days, options.journal_pictures)
+    with ExitStack() as stack:
+        if options.journal:
+            folder = Path(options.journal)
+            journal = ServedJournal(JournalOutput(folder, limits, stop), folder)
+        else:
+            journal = _default(model, watched, limits, stop, stack)
+        with closing(journal.output), closing(journal.reader):
+            yield journal
+
+
+def _default(
+    model: Path, watched: str, limits: Limits, stop: threading.Event, stack: ExitStack
+) -> ServedJournal:
+    try:
+        for run in count(1):
+            with suppress(TakenError):
+                folder = default_folder(model, watched, run)
+                return ServedJournal(JournalOutput(folder, limits, stop), folder)
+    except OSError as error:  # A device with a read-only disk must still start.
+        log.warning(
+            "The journal will not outlast this run; give --journal. %s", user_message(error)
+        )
+    folder = Path(stack.enter_context(TemporaryDirectory()))
+    limits = replace(limits, megabytes=min(limits.megabytes, _TEMPORARY_MEGABYTES))
+    warning = "The journal lasts only until a restart: the device cannot store it."
+    return ServedJournal(JournalOutput(folder, limits, stop), folder, warning)

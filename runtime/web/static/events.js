@@ -1,0 +1,43 @@
+// The journal's newest entries, each of which can be corrected with one tap.
+
+import { $, element, fieldsText, hint, percent, read, setText, when } from "./common.js";
+import { choices, eventPicture, saidToBe } from "./corrections.js";
+import { panel, steadyList } from "./panels.js";
+
+const [SHOWN, OFFERED] = [6, 2];
+const fillEvents = steadyList($("events"));
+
+function title({ type, state, passed, label, status }) {
+  if (type === "source") return `camera ${state}`;
+  if (type === "check") return passed ? "check passed" : "check failed";
+  return label ?? status ?? type;
+}
+
+function eventRow(event) {
+  const { event_id, status, label, correction, pictures } = event;
+  const said = correction && `${correction.held ? "held as" : "was"} ${saidToBe(correction)}`;
+  const details = [event.camera, when(event.recorded_at), fieldsText(event.data), event.error];
+  const answer = element(
+    "div",
+    { className: "answer" },
+    element("b", { textContent: title(event) }),
+    element("span", { textContent: said ?? (label ? percent(event.confidence) : ""), className: "hint" }),
+    hint(details.filter(Boolean).join(" · ")),
+  );
+  const row = element("li", { className: correction ? "corrected" : (status ?? "") }, answer);
+  if (event_id && status) {
+    const now = correction ?? event;
+    const labels = event.candidates.map((candidate) => candidate.label).filter((other) => other !== now.label);
+    if (pictures) row.prepend(eventPicture(event_id));
+    row.append(choices(() => [event_id], labels.slice(0, OFFERED), { offersNone: now.status === "known", hasPicture: pictures > 0 }));
+  }
+  return row;
+}
+
+async function load(isAfterChange) {
+  const events = await read(`journal?limit=${SHOWN}`);
+  setText($("events-hint"), events.length ? "If an answer is wrong, tap the right one." : "None yet.");
+  return !fillEvents(events, JSON.stringify, eventRow, isAfterChange);
+}
+
+export const showEvents = panel(2, (status) => status.events[0], load, (fault) => setText($("events-hint"), fault));
