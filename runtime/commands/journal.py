@@ -66,7 +66,7 @@ def write_csv(entries: Iterable[Entry], class_fields: list[str], path: Path) -> 
         )
         for entry in entries:
             fields = entry.to_dict() | {"corrected_to": _corrected_to(entry)}
-            own = map(fields.get("data", {}).get, class_fields)
+            own = map(entry.message.get("data", {}).get, class_fields)
             writer.writerow(map(_cell, [*map(fields.get, _COLUMNS), *own]))
             count += 1
     return count

@@ -52,9 +52,9 @@ class Journal:
             "status = ?": (s,) if (s := wanted.status or (wanted.label and "known")) else None,
             "label = ?": (wanted.label,) if wanted.label else None,
             "camera = ?": (wanted.camera,) if wanted.camera else None,
-            "at >= ?": wanted.since and (milliseconds(wanted.since),),
+            "at >= ?": (milliseconds(wanted.since),) if wanted.since else None,
             "at < ?": (milliseconds(wanted.until),) if wanted.until and not before else None,
-            "(at, number) < (?, ?)": before and (milliseconds(before.at), before.number),
+            "(at, number) < (?, ?)": (milliseconds(before.at), before.number) if before else None,
             "is_doubtful AND true_status IS NULL": () if wanted.needs_review else None,
             "held NOT NULL": () if wanted.is_held else None,
         }
@@ -201,6 +201,10 @@ def milliseconds(time: datetime) -> int:
     return round(time.timestamp() * 1000)
 
 
+def time_of(milliseconds: int) -> datetime:
+    return _EPOCH + timedelta(milliseconds=milliseconds)
+
+
 def _number(connection: sqlite3.Connection, event_id: str) -> int:
     query = "SELECT number FROM entries WHERE event_id = ?"
     if not (event_id.isascii() and (row := connection.execute(query, [event_id]).fetchone())):
@@ -209,6 +213,5 @@ def _number(connection: sqlite3.Connection, event_id: str) -> int:
 
 
 def _entry(number: int, at: int, message: str, pictures: int, *correction: Any) -> Entry:
-    time = _EPOCH + timedelta(milliseconds=at)
     corrected = Correction(*correction) if correction[0] else None
-    return Entry(number, time, json.loads(message), pictures, corrected)
+    return Entry(number, time_of(at), json.loads(message), pictures, corrected)

@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 
 from .database import Database, JournalError
 from .entries import Filter, NewEntry
-from .store import Journal, insert
+from .store import Journal, insert, time_of
 
 ROOM = 10_000  # entries that are not kept, but wait to be sent; past that, the oldest are dropped
 _RESERVE = 32e6  # bytes; with less than this free on its disk, a journal above this size stays so
@@ -130,9 +130,9 @@ class JournalWriter(Journal):
     def move_to(self, other: JournalWriter) -> int:
         """Move the messages to `other`, and return how many of them it keeps."""
         with self._database.writing() as connection:
-            rows = connection.execute("SELECT message FROM entries ORDER BY number")
-            messages = [json.loads(message) for (message,) in rows]
-            entries = [NewEntry(m, is_kept=is_worth_keeping(m)) for m in messages]
+            rows = connection.execute("SELECT message, at FROM entries ORDER BY number")
+            messages = [(json.loads(message), time_of(at)) for message, at in rows]
+            entries = [NewEntry(m, is_kept=is_worth_keeping(m), at=at) for m, at in messages]
             other.add(entries)
             connection.execute("DELETE FROM entries")
         return sum(entry.is_kept for entry in entries)

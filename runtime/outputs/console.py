@@ -37,7 +37,7 @@ class ConsoleOutput(QueuedOutput[tuple[str, threading.Event | None]]):
     def items_of(self, step: Step) -> Iterator[tuple[str, threading.Event | None]]:
         for message in step.messages:
             lines = self._table.add(message) if self._table else [json.dumps(message.to_dict())]
-            yield from ((line, self._journal and self._journal.kept) for line in lines)
+            yield from ((line, self._journal.kept if self._journal else None) for line in lines)
 
     def write(self, item: tuple[str, threading.Event | None]) -> None:
         """Write past Python's buffer, whose lock a blocked write would hold against the exit."""
