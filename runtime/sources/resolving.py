@@ -166,7 +166,7 @@ def _name_skipped(name: str, paths: Iterable[Path]) -> None:
     others = (path for path in paths if path.suffix.lower() not in expected and path.is_file())
     if kinds := Counter(path.suffix.lower() or "no suffix" for path in others):
         log.warning(
-            "%s: %d file(s) are skipped for their suffix (%s). Name a file itself to have it tried.",
+            "%s: %d file(s) are skipped for their suffix (%s). Name one by itself to try it.",
             name,
             kinds.total(),
             ", ".join(sorted(kind for kind, _ in kinds.most_common(5))),

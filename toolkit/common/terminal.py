@@ -33,14 +33,14 @@ class _LossyFile(io.RawIOBase):
     """Never raises, and waits only briefly: while one write is stuck, later ones are dropped."""
 
     def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
+        self.name = descriptor  # as in Python's own files
         self._stuck: threading.Thread | None = None
 
     def fileno(self) -> int:
-        return self._descriptor
+        return self.name
 
     def isatty(self) -> bool:
-        return os.isatty(self._descriptor)
+        return os.isatty(self.name)
 
     def writable(self) -> bool:
         return True
@@ -57,7 +57,7 @@ class _LossyFile(io.RawIOBase):
     def _write_all(self, data: bytes) -> None:
         with suppress(OSError):
             while data:
-                data = data[os.write(self._descriptor, data) :]
+                data = data[os.write(self.name, data) :]
 
 
 @contextmanager

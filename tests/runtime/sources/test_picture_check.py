@@ -45,7 +45,7 @@ def test_a_dark_picture_with_noise_and_a_clock_is_black_until_there_is_light():
         pixels[2:6, 2 : 40 + next(seconds) % 3] = 255
         return pixels
 
-    frames = lasting(5, dark) + [table()]
+    frames = [*lasting(5, dark), table()]
 
     assert faults(map(Capture, frames)) == [(BLACK, 3.0), (None, 5.0)]
 
@@ -59,7 +59,7 @@ def test_small_things_on_a_black_belt_are_no_fault():
 
 
 def test_equal_pictures_are_frozen_until_one_differs_at_all():
-    frames = lasting(7, table) + [with_noise(table())]
+    frames = [*lasting(7, table), with_noise(table())]
 
     assert faults(map(Capture, frames)) == [(FROZEN, pytest.approx(5.1)), (None, 7.0)]
 
