@@ -13,13 +13,16 @@ from typing import Annotated, Any, get_args, get_origin
 from typer import Option
 from typer.core import TyperGroup, TyperOption
 
-from .errors import UsageError
+from .progress import log
 
 Command = Callable[..., None]
 
 
 class RefusingRepeats(TyperGroup):
-    """Commands that refuse a second value for an option, where Typer would drop the first."""
+    """Commands that warn of a second value for an option, since Typer drops the first.
+
+    It is no error: scripts override their own defaults that way.
+    """
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         name, command, words = super().resolve_command(ctx, args)
@@ -30,9 +33,8 @@ class RefusingRepeats(TyperGroup):
             for option, count in Counter(given).items():
                 is_repeated = count > 1 and isinstance(option, TyperOption)
                 if is_repeated and not (option.multiple or getattr(option, "is_flag", False)):
-                    raise UsageError(
-                        f"{option.opts[0]} is given {count} times, and takes one value."
-                    )
+                    flag = option.opts[0]
+                    log.warning("%s is given %d times, and only the last is used.", flag, count)
         return name, command, words
 
 

@@ -1,17 +1,13 @@
 import pytest
 
-from support.command import fewsight
+from support.command import fewsight, json_lines
 
 
-@pytest.mark.parametrize(
-    ("words", "option"),
-    [
-        (["run", "shop", "a.jpg", "--roi", "0,0,9,9", "--roi=1,1,9,9"], "--roi"),
-        (["adapt", "examples", "-o", "a", "--output", "b"], "--output"),
-    ],
-)
-def test_a_second_value_for_an_option_is_refused(words, option):
-    assert f"{option} is given 2 times" in fewsight(*words, status=2).stderr
+def test_a_second_value_for_an_option_is_used_with_a_warning(model, examples):
+    done = fewsight("run", model, examples / "red", "--json", "--roi", "0,0,9,9", "--roi=1,1,8,8")
+
+    assert "--roi is given 2 times, and only the last is used" in done.stderr
+    assert {tuple(row["box"]) for row in json_lines(done)} == {(1, 1, 8, 8)}
 
 
 @pytest.mark.parametrize(
@@ -22,4 +18,7 @@ def test_a_second_value_for_an_option_is_refused(words, option):
     ],
 )
 def test_switches_and_options_with_several_values_may_repeat(words):
-    assert "absent" in fewsight(*words, status=1).stderr
+    notices = fewsight(*words, status=1).stderr
+
+    assert "absent" in notices
+    assert "is given" not in notices
