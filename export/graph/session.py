@@ -24,8 +24,6 @@ class CpuSession:
         """`literally` runs each node as written, with none of this processor's shortcuts."""
         options = quiet_options()
         options.intra_op_num_threads = threads or usable_cores()
-        # Threads that spin while idle would take the cores that decoding needs.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         if literally:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         self._session = open_session(graph, options, "CPUExecutionProvider")
@@ -48,6 +46,8 @@ class CpuSession:
 def quiet_options() -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
+    # Threads that spin while idle would take the cores that other work needs.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return options
 
 

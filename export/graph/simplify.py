@@ -12,12 +12,15 @@ from typing import Any
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+from onnx.external_data_helper import uses_external_data
 
 from ...toolkit.common.arrays import Arrays
 
 
 def weights_of(model: onnx.ModelProto) -> Arrays:
-    return {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    """Those that the model holds itself, and not those that it leaves in another file."""
+    held = (tensor for tensor in model.graph.initializer if not uses_external_data(tensor))
+    return {tensor.name: numpy_helper.to_array(tensor) for tensor in held}
 
 
 def simplified(graph: bytes) -> onnx.ModelProto:
@@ -50,11 +53,14 @@ def rebuilt(
         if needed.intersection(node.output):
             live.append(node)
             needed.update(node.input)
-    tensors = [numpy_helper.from_array(v, name) for name, v in weights.items() if name in needed]
     old = model.graph
-    graph = helper.make_graph(live[::-1], old.name, list(old.input), list(old.output), tensors)
+    graph = helper.make_graph(live[::-1], old.name, list(old.input), list(old.output))
     new = helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
     new.metadata_props.extend(model.metadata_props)
+    # One at a time, since each of the helpers above would copy them all.
+    tensors = new.graph.initializer
+    tensors.extend(numpy_helper.from_array(v, n) for n, v in weights.items() if n in needed)
+    tensors.extend(t for t in old.initializer if uses_external_data(t) and t.name in needed)
     return new
 
 

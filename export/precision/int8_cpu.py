@@ -18,7 +18,7 @@ from ...toolkit.common.errors import FewsightError
 from ...toolkit.common.files import scratch_folder
 from ..graph.comparison import FP32_TOLERANCE, relative_error
 from ..graph.fusion import CONTRIB, Graph, absorb_affine, fuse_attention
-from ..graph.session import INPUT, CpuSession, open_session
+from ..graph.session import INPUT, CpuSession, open_session, quiet_options
 from ..graph.simplify import simplified
 
 # A transformer's first block. On plain backgrounds its tokens differ by less than a step of INT8:
@@ -45,19 +45,22 @@ def quantize_products(graph: Path, blockwise: bool, any_batch: bool) -> bytes:
         model = simplified(graph.read_bytes())
     else:
         with scratch_folder() as scratch:
-            _fold_constants(graph, folded := Path(scratch, "folded.onnx"))
-            model = _with_fused_attention(folded)
-    return bytes(_quantize_products(model, blockwise).SerializeToString())
+            _fold_constants(graph, folded := Path(scratch, "folded.onnx"), weights_apart=True)
+            model = onnx.load(_with_fused_attention(folded))
+    model = _quantize_products(model, blockwise)  # This frees the FP32 weights.
+    return bytes(model.SerializeToString())
 
 
-def _fold_constants(graph: Path, folded: Path) -> None:
+def _fold_constants(graph: Path, folded: Path, weights_apart: bool = False) -> None:
     """Fold batch normalisation, transposed weights and shape arithmetic away."""
-    options = onnxruntime.SessionOptions()
+    options = quiet_options()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.add_free_dimension_override_by_name("batch", 1)
     options.add_session_config_entry("session.disable_prepacking", "1")
     options.optimized_model_filepath = str(folded)
-    options.log_severity_level = 3
+    if weights_apart:  # Then the nodes can be changed without the weights in memory.
+        setting = "session.optimized_model_external_initializers_file_name"
+        options.add_session_config_entry(setting, "weights.bin")
     # That fusion would turn the products into Gemm.
     open_session(graph, options, "CPUExecutionProvider", disabled_optimizers=["MatMulAddFusion"])
 
@@ -96,15 +99,17 @@ class _Feeds:
         return next(self._feeds, None)
 
 
-def _with_fused_attention(folded: Path) -> onnx.ModelProto:
-    plain, fused = onnx.load(folded), fuse_attention(onnx.load(folded))
+def _with_fused_attention(folded: Path) -> Path:
+    """A file beside `folded`; or `folded` itself, if fusing would change its results."""
+    plain, fused = onnx.load(folded, load_external_data=False), folded.with_stem("fused")
+    fused.write_bytes(fuse_attention(plain).SerializeToString())
     sides = [side.dim_value for side in plain.graph.input[0].type.tensor_type.shape.dim[1:]]
     noise = np.random.default_rng(0).integers(0, 256, (1, *sides), np.uint8)
     with suppress(FewsightError):
-        expected, found = (CpuSession(m.SerializeToString()).embed(noise) for m in (plain, fused))
+        expected, found = (CpuSession(path).embed(noise) for path in (folded, fused))
         if relative_error(expected, found) <= FP32_TOLERANCE:
             return fused
-    return plain
+    return folded
 
 
 def _quantize_products(model: onnx.ModelProto, blockwise: bool) -> onnx.ModelProto:
