@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import importlib
 import threading
+from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from .interface import worker_count
 
 # Left alone, it would compute in bfloat16 where it can, and FP32 would not be FP32.
 _SETTINGS = {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": "128"}
+_CPU_INFO = Path("/proc/cpuinfo")
 
 
 def openvino_library() -> Any:
@@ -22,6 +25,13 @@ def openvino_library() -> Any:
         return importlib.import_module("openvino")
     except ImportError as error:
         raise UnavailableError("OpenVINO is not installed. It is the extra `openvino`.") from error
+
+
+def may_be_faster() -> bool:
+    """Whether OpenVINO is installed on a CPU with VNNI. Without VNNI it has not been faster."""
+    with suppress(OSError):
+        return find_spec("openvino") is not None and "_vnni" in _CPU_INFO.read_text()
+    return False
 
 
 class OpenVinoBackend:

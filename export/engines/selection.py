@@ -14,13 +14,14 @@ from ...toolkit.common.validation import validated
 from ..graph.comparison import FP32_TOLERANCE, relative_error
 from ..precision.reference_probes import ReferenceProbes
 from ..precision.variants import FP32
-from . import gpu
+from . import gpu, open_vino
 from .interface import Backend
 from .providers import provider_of
 from .trial import Candidate, Trial, disagreement
 
 # Within a tier the engines are timed. Torch has its own, so that no other choice imports it.
 _GPU_TIERS = (("tensorrt", "cuda"), ("torch",))
+_VNNI_TIER = ("cpu", "openvino")
 _LOAD_PROBES = 2
 
 
@@ -73,7 +74,10 @@ def open_engine(
 
 def _choose(probes: ReferenceProbes, engine: str, precision: str) -> Engine:
     if engine == "auto":
-        for tier in _GPU_TIERS if gpu.gpu_name() else ():
+        tiers: list[tuple[str, ...]] = [*_GPU_TIERS] if gpu.gpu_name() else []
+        if open_vino.may_be_faster():
+            tiers.append(_VNNI_TIER)
+        for tier in tiers:
             if found := _fastest(probes, tier, precision):
                 return found
     trial = Trial(probes, provider_of("cpu" if engine == "auto" else engine, probes), precision)

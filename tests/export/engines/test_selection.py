@@ -4,7 +4,7 @@ from weakref import WeakValueDictionary
 import onnx
 import pytest
 
-from fewsight.export.engines import providers, selection, trial
+from fewsight.export.engines import gpu, open_vino, providers, selection, trial
 from fewsight.export.engines.selection import open_engine
 from fewsight.export.precision import parity
 from fewsight.export.precision.reference_probes import ReferenceProbes
@@ -59,6 +59,38 @@ def test_int8_that_disagrees_is_left_by_auto_and_refused_by_name(model, monkeypa
     assert opened(model).variant == "fp32"
     with pytest.raises(FewsightError, match="in int8"):
         opened(model, "int8")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("flags", "seconds", "gain", "expected"),
+    [
+        ("avx2 avx512_vnni", 0.5, 1, "openvino"),
+        ("avx2 avx_vnni", 2.0, 1, "cpu"),
+        ("avx2 avx_vnni", 0.5, 1.1, "cpu"),
+        ("avx2", 0.5, 1, "cpu"),
+    ],
+    ids=["faster", "slower", "disagrees", "no VNNI"],
+)
+def test_auto_takes_openvino_with_vnni_if_it_is_faster_and_agrees(
+    model, tmp_path, monkeypatch, flags, seconds, gain, expected
+):
+    (cpu_info := tmp_path / "cpuinfo").write_text(f"flags\t: {flags}\n")
+    times, embed = {"cpu": 1.0, "openvino": seconds}, open_vino.OpenVinoBackend.embed
+    monkeypatch.setattr(open_vino, "_CPU_INFO", cpu_info)
+    monkeypatch.setattr(open_vino.OpenVinoBackend, "embed", lambda *given: gain * embed(*given))
+    monkeypatch.setattr(trial, "_seconds", lambda rivals, _: [times[r.name] for r in rivals])
+    monkeypatch.setattr(gpu, "gpu_name", lambda: None)
+
+    assert open_engine(ReferenceProbes.of(StoredModel.open(model))).backend.name == expected
+
+
+def test_an_int8_transformer_has_fused_attention_and_holds_its_weights(model):
+    graph = onnx.load(opened(model, "int8").file, load_external_data=False).graph
+
+    # Of three blocks, the last computes only one token.
+    assert [node.op_type for node in graph.node].count("MultiHeadAttention") == 2
+    assert not any(tensor.external_data for tensor in graph.initializer)
 
 
 def test_a_damaged_cache_is_rebuilt(model):
