@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import cycle
 from typing import get_args
@@ -19,9 +19,10 @@ from ...toolkit.common.arrays import Pixels
 from ...toolkit.common.errors import FewsightError
 from ...toolkit.common.parallel import ordered_map
 from ...toolkit.common.progress import working
-from ...toolkit.common.text import table
+from ...toolkit.common.text import percent, table
 
 _LEAST_TIMINGS = 20
+_ROW = "{:8}  {:31}  {:>6}  {:6}  {:>11}  {:>8}  {:>8}  {:>7}"  # wide enough for rows to come
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,27 +45,43 @@ class Bench:
     unavailable: dict[str, str]  # with the reason
 
     def __str__(self) -> str:
-        header = ("engine", "precision", "MB", "agrees", "score error", "p50 ms", "p99 ms", "per s")
-        rows = [
-            (
-                *(m.engine, m.precision, f"{m.megabytes:.1f}", "yes" if m.agrees else "no"),
-                "n/a" if m.score_error is None else f"{m.score_error:.1%}",
-                *(f"{m.p50_ms:.2f}", f"{m.p99_ms:.2f}", f"{m.pictures_per_second:.1f}"),
-            )
-            for m in self.measurements
-        ]
-        missing = table([(name, reason) for name, reason in self.unavailable.items()])
-        return f"{table([header, *rows])}\n\n{missing}".rstrip()
+        return "\n".join(_lines(self.measurements, self.unavailable))
 
 
 def bench(probes: ReferenceProbes, seconds: float) -> Bench:
     """`seconds` is spent on each latency and on each throughput."""
-    found = Bench([], {})
+    unavailable: dict[str, str] = {}
+    return Bench(list(_measure_all(probes, seconds, unavailable)), unavailable)
+
+
+def bench_lines(probes: ReferenceProbes, seconds: float) -> Iterator[str]:
+    """The table of `bench`, with each row as soon as it is measured."""
+    unavailable: dict[str, str] = {}
+    return _lines(_measure_all(probes, seconds, unavailable), unavailable)
+
+
+def _lines(measurements: Iterable[Measurement], unavailable: dict[str, str]) -> Iterator[str]:
+    header = ("engine", "precision", "MB", "agrees", "score error", "p50 ms", "p99 ms", "per s")
+    yield _ROW.format(*header)
+    for m in measurements:
+        yield _ROW.format(
+            *(m.engine, m.precision, f"{m.megabytes:.1f}", "yes" if m.agrees else "no"),
+            percent(m.score_error, 1),
+            *(f"{m.p50_ms:.2f}", f"{m.p99_ms:.2f}", f"{m.pictures_per_second:.1f}"),
+        )
+    if unavailable:
+        yield f"\n{table(list(unavailable.items()))}"
+
+
+def _measure_all(
+    probes: ReferenceProbes, seconds: float, unavailable: dict[str, str]
+) -> Iterator[Measurement]:
+    """What cannot be measured is added to `unavailable`."""
     for name in get_args(EngineName)[1:]:
         try:
             provider = provider_of(name, probes)
         except FewsightError as error:
-            found.unavailable[name] = str(error)
+            unavailable[name] = str(error)
             continue
         fallback_orders = [
             order for p in get_args(Precision)[1:] for order in provider.fallback_orders(p)
@@ -72,10 +89,11 @@ def bench(probes: ReferenceProbes, seconds: float) -> Bench:
         for variant in (variant for order in fallback_orders for variant in order):
             try:
                 with working(f"Timing {name}, {variant}"):
-                    found.measurements.append(_measure(probes, provider, variant, seconds))
+                    measurement = _measure(probes, provider, variant, seconds)
             except FewsightError as error:
-                found.unavailable[f"{name}, {variant}"] = str(error)
-    return found
+                unavailable[f"{name}, {variant}"] = str(error)
+            else:
+                yield measurement
 
 
 def _measure(

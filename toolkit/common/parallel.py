@@ -20,6 +20,15 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
+def let_idle_threads_sleep() -> None:
+    """Keep the threads of Torch and NumPy from spinning. Call it before either is imported.
+
+    Beside other work, a thread that spins takes the core from the one that it waits for.
+    """
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # 2 ** 4 cycles, the least
+
+
 def ordered_map(
     function: Callable[[Item], Outcome], items: Iterable[Item], workers: int
 ) -> Iterator[Outcome]:

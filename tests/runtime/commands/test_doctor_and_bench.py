@@ -73,6 +73,17 @@ def test_bench_measures_each_precision_and_names_what_is_missing(model):
     assert set(found["unavailable"]) == {"tensorrt", "cuda"}
 
 
+def test_bench_gives_a_row_before_it_measures_the_next(model, fake_gpu, monkeypatch):
+    measured, measure = [], bench._measure
+    monkeypatch.setattr(bench, "_measure", lambda *given: measured.append(1) or measure(*given))
+    lines = bench.bench_lines(ReferenceProbes.of(StoredModel.open(model)), seconds=0)
+
+    header, row = next(lines), next(lines)
+
+    assert len(measured) == 1
+    assert (row.split()[:2], row.index("yes")) == (["tensorrt", "fp32"], header.index("agrees"))
+
+
 def test_bench_shows_a_precision_that_disagrees(model, fake_gpu):
     fake_gpu.faults.add("fp16")
 
