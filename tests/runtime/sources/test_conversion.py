@@ -33,7 +33,7 @@ def flat(y, u, v):
     ],
 )
 def test_colours_follow_the_tags(tmp_path, tags, yuv, rgb):
-    options = {"x264-params": tags.replace("fullrange=off", "fullrange=off"), "qp": "1"}
+    options = {"x264-params": tags, "qp": "1"}
     clip = encode(tmp_path / "clip.h264", [flat(*yuv)], **options)
 
     assert first_frame(clip)[8, 8].tolist() == pytest.approx(rgb, abs=3)
