@@ -33,7 +33,7 @@ export function correct(ids, claim, force = false) {
 }
 
 async function correctToAnother(ids, hasPicture) {
-  const input = element("input", { required: true, pattern: ".*\\S.*", maxLength: 200, autocomplete: "off", ariaLabel: "Its class" });
+  const input = element("input", { required: true, pattern: ".*\\S.*", maxLength: 200, autocomplete: "off", ariaLabel: "Its class", placeholder: "A class, old or new" });
   input.setAttribute("list", "names");
   const question = ids.length > 1 ? `What are these ${ids.length}?` : "What is this?";
   const body = hasPicture && ids.length ? [eventPicture(ids[0], false), input] : [input];
@@ -44,11 +44,11 @@ async function correctToAnother(ids, hasPicture) {
 }
 
 // A button for each of `labels`, and for the other answers. `ids` gives the events at the tap.
-export function choices(ids, labels, { offersNone = true, hasPicture = true } = {}) {
+export function choices(ids, labels, { offersNone = true, hasPicture = true, looksNew = !labels.length } = {}) {
   const buttons = [
     ...labels.map((label) => button(label, () => correct(ids(), { label }), { title: `Learn as ${label}` })),
     ...(offersNone ? [button("None of mine", () => correct(ids(), { status: "unknown" }))] : []),
-    button(labels.length ? "Other…" : "Name…", () => correctToAnother(ids(), hasPicture)),
+    button(looksNew ? "Name…" : "Other…", () => correctToAnother(ids(), hasPicture)),
   ];
   return element("div", { className: "row choices" }, ...buttons);
 }

@@ -31,7 +31,12 @@ export function steadyList(list) {
   return (items, keyOf, make, isWanted) => {
     const before = [...list.children];
     if (before.length && !isWanted && performance.now() - usedAt < IN_USE) return false;
+    const focused = before.findIndex((child) => child.contains(document.activeElement));
     const after = fill(list, items, keyOf, make);
+    if (focused >= 0 && !before[focused].isConnected) {
+      // The keyboard goes on from here, but a second Enter presses nothing.
+      Object.assign(after[focused] ?? list, { tabIndex: -1 }).focus({ preventScroll: true });
+    }
     if (before.some((child, place) => child !== after[place])) {
       list.classList.add("moving");
       clearTimeout(settling);

@@ -111,10 +111,10 @@ def test_a_chosen_token_is_never_printed(client):
 
 
 def test_mistakes_at_the_start_are_named(client, model, belt, examples):
-    def refusal(*arguments, status=1):
-        return fewsight("serve", "--port=0", *arguments, status=status).stderr
+    def refusal(*arguments, port=0, status=1):
+        return fewsight("serve", *arguments, f"--port={port}", status=status).stderr
 
     assert "8 or more" in refusal(model, belt, "--token=", status=2)
-    assert "already in use" in refusal(model, belt, f"--port={client.base_url.port}")
+    assert "already in use" in refusal(model, belt, port=client.base_url.port)
     assert "one camera" in refusal(model, examples, status=2)
     assert "is not a fewsight model" in refusal(examples, belt)

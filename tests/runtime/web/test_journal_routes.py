@@ -1,0 +1,161 @@
+import io
+import threading
+from datetime import datetime, timedelta, timezone
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from fewsight.runtime.journal.writer import JournalWriter
+from fewsight.runtime.web.options import ServeOptions
+from fewsight.runtime.web.served_journal import served_journal
+from support.clips import table
+from support.drawing import swatch
+from support.serving import classes_of, png, serving, serving_by_hand, status_of, upload
+from support.waiting import wait_until
+
+
+@pytest.fixture
+def client(own_model):
+    with serving_by_hand(own_model) as client:
+        yield client
+
+
+def correct(client, *ids, **claim):
+    return client.post("/api/corrections", json={"ids": ids, **claim})
+
+
+def groups(client):
+    return wait_until(lambda: (r := client.get("/api/review").json())["pending"] == 0 and r)[
+        "groups"
+    ]
+
+
+def test_only_an_upload_that_asks_for_it_is_journalled(client):
+    plain = client.post("/api/recognize", files={"picture": png(swatch("red", 50))}).json()
+    kept = upload(client, swatch("red", 51))
+
+    (entry,) = client.get("/api/journal").json()
+    picture = client.get(f"/api/journal/{kept['event_id']}/picture").content
+    assert "event_id" not in plain
+    assert entry == kept | {"recorded_at": entry["recorded_at"], "pictures": 1, "correction": None}
+    assert np.abs(np.asarray(Image.open(io.BytesIO(picture)), int) - swatch("red", 51)).mean() < 5
+
+
+def test_a_group_is_named_at_once_and_counts_in_the_figures(client):
+    yellow = {upload(client, swatch("yellow", n))["event_id"] for n in range(3)}
+    upload(client, swatch("red", 0))
+    group = groups(client)[0]
+    assert set(group["events"]) == yellow
+
+    outcomes = correct(client, group["id"], label="yellow").json()
+
+    assert {outcome["event_id"] for outcome in outcomes} == yellow
+    assert upload(client, swatch("yellow", 0))["label"] == "yellow"
+    since = (datetime.now(timezone.utc) - timedelta(days=1)).isoformat()
+    (period,) = client.get("/api/figures", params={"since": since, "hours": 48}).json()["periods"]
+    assert period["by_label"] == {"red": 1, "yellow": 1}
+    assert (period["unknown"], period["corrected"]) == (3, 3)
+
+
+def test_a_faulty_correction_is_refused_and_changes_nothing(client):
+    id = upload(client, swatch("yellow", 0))["event_id"]
+
+    answers = [
+        correct(client, id, "absent", label="yellow"),
+        correct(client, id),
+        correct(client, id, label="yellow", status="unknown"),
+        correct(client, label="yellow"),
+        correct(client, id, label="R ed"),
+        correct(client, id, label="yellow", typo=1),
+    ]
+
+    assert [answer.status_code for answer in answers] == [404, 400, 400, 422, 409, 422]
+    assert "--" not in answers[4].json()["detail"]
+    assert client.get("/api/journal").json()[0]["correction"] is None
+    assert len(client.get("/api/history").json()) == 1
+
+
+@pytest.mark.slow
+def test_a_correction_during_training_is_held_and_can_be_learnt_later(client):
+    id = upload(client, swatch("yellow", 0))["event_id"]
+    client.post("/api/training", json={"mode": "full"}).raise_for_status()
+
+    (outcome,) = correct(client, id, label="yellow").json()
+    client.delete("/api/training")
+
+    assert (outcome["outcome"], groups(client)[0]["correction"]["label"]) == ("held", "yellow")
+    assert correct(client, id, label="yellow").json()[0]["outcome"] == "learnt"
+    assert groups(client) == []
+
+
+def test_each_unknown_scene_at_rest_is_kept_and_can_be_taught_by_its_id(client):
+    client.show(*[swatch("yellow", 0)] * 20, *[swatch("violet", 0)] * 20)
+    client.show(*(table(("yellow", x, 40)) for x in range(0, 130, 5)))  # It never rests.
+
+    violet, yellow = status_of(client)["unknowns"]
+    picture = Image.open(io.BytesIO(client.get(f"/api/unknowns/{violet['id']}").content))
+    taught = client.post("/api/classes", data={"name": "violet", "unknown": violet["id"]}).json()
+
+    assert np.asarray(picture).mean(axis=(0, 1)) == pytest.approx(
+        swatch("violet", 0).mean(axis=(0, 1)), abs=4
+    )
+    assert (taught["added"], status_of(client)["unknowns"]) == (1, [yellow])
+
+
+def test_an_event_is_told_only_when_it_is_stored(client, monkeypatch):
+    may_write, add = threading.Event(), JournalWriter.add
+    monkeypatch.setattr(JournalWriter, "add", lambda *given: may_write.wait() and add(*given))
+    monkeypatch.setattr(client.journal.output, "flush", lambda: None)
+
+    client.show(*[swatch("red", 0)] * 10)
+    before = status_of(client)["events"]
+    may_write.set()
+
+    assert (before, wait_until(lambda: status_of(client)["events"])[0]["label"]) == ([], "red")
+
+
+def test_fields_merging_and_going_back(client):
+    client.patch("/api/classes/2", json={"data": {"plu": " 4011 "}}).raise_for_status()
+    client.post("/api/classes/0/merge", json={"into": 2}).raise_for_status()
+
+    assert upload(client, swatch("blue", 0))["data"] == {"plu": "4011"}
+    assert classes_of(client)["red"]["data"] == {"plu": "4011"}
+    late = client.post("/api/rollback", json={"newest": 2})
+    assert (late.status_code, "Merged blue into red." in late.json()["detail"]) == (409, True)
+    client.post("/api/rollback", json={"to": 1, "newest": 3}).raise_for_status()
+    assert [(name, c["data"]) for name, c in classes_of(client).items()] == [
+        (name, {}) for name in ("blue", "green", "red")
+    ]
+    assert client.patch("/api/classes/2", json={}).status_code == 422
+
+
+def test_erasing_the_last_class_leaves_no_file_and_no_picture(client, own_model):
+    id = upload(client, swatch("red", 0))["event_id"]
+    for class_id in (0, 1):
+        client.delete(f"/api/classes/{class_id}").raise_for_status()
+
+    client.delete("/api/classes/2", params={"erase": True}).raise_for_status()
+
+    assert (client.get("/api/history").json(), list((own_model / "files").iterdir())) == ([], [])
+    assert client.get(f"/api/journal/{id}/picture").status_code == 404
+
+
+def test_each_run_has_a_journal_even_where_none_can_be_stored(tmp_path, monkeypatch):
+    arguments = tmp_path / "shop", "0", ServeOptions(), threading.Event()
+    with served_journal(*arguments) as first, served_journal(*arguments) as second:
+        assert (first.folder != second.folder, second.warning) == (True, None)
+
+    (tmp_path / "a-file").touch()
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "a-file"))
+    with served_journal(*arguments) as passing:
+        assert ("until a restart" in passing.warning, passing.unknowns()) == (True, [])
+    assert not passing.folder.exists()
+
+
+@pytest.mark.slow
+def test_serve_keeps_its_events_across_a_restart_unasked(own_model, belt):
+    with serving(own_model, belt, "--objects") as client:
+        event = wait_until(lambda: status_of(client)["events"])[0]
+    with serving(own_model, belt, "--objects") as client:
+        assert client.get(f"/api/journal/{event['event_id']}/picture").status_code == 200
