@@ -73,6 +73,11 @@ def test_teach_two_things_then_a_third_from_the_unknowns_and_restart(page, tmp_p
 
         wait_until(is_there)
 
+    def newest_unknown():
+        status = status_of(client)
+        current = (event for event in status["events"] if event.get("model") == status["model"])
+        return next((e["event_id"] for e in current if e["status"] == "unknown"), None)
+
     name, label = page.get_by_label("Name to teach"), page.locator(".mark span")
     with serving(*arguments) as client:
         page.goto(client.address)
@@ -88,8 +93,9 @@ def test_teach_two_things_then_a_third_from_the_unknowns_and_restart(page, tmp_p
         for thing, text in zip(THINGS, ["apple", "gear", "unknown"], strict=True):
             wait_for(thing, 0, 10)
             expect(label).to_contain_text(text)
-        unknown = page.locator("#events > li.unknown").first
-        unknown.get_by_role("button", name="Other…").click()
+        bottle = wait_until(newest_unknown)
+        row = page.locator("#events > li", has=page.locator(f"[src*='{bottle}']"))
+        row.get_by_role("button", name="Other…").click()
         page.get_by_label("Its class").fill("bottle")
         page.keyboard.press("Enter")
         expect(label).to_contain_text("bottle")
@@ -142,6 +148,7 @@ def test_signing_in_and_every_other_control(page, own_model, belt):
         page.get_by_label("Threshold").press("Home")
         expect(notice).to_have_text("Aiming to keep 50%.")
         page.get_by_text("Region:").click()
+        page.locator("header").scroll_into_view_if_needed()
         x, y, width, height = page.locator("#picture").bounding_box().values()
         page.mouse.move(x + width / 4, y + height / 4)
         page.mouse.down()
