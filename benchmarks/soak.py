@@ -145,9 +145,12 @@ class Device:
         stack.callback(self.process.kill)
 
     def _subscribe(self) -> Client:
+        def subscribe(*_: object) -> None:
+            client.subscribe([("+/+/events", 1), ("+/+/source", 1)])
+
         client = Client(CallbackAPIVersion.VERSION2, "soak", clean_session=False)
-        client.on_connect = lambda *_: client.subscribe([("+/+/events", 1), ("+/+/source", 1)])
-        client.on_message = lambda _, __, message: self.published.append(message.payload)
+        client.on_connect = subscribe
+        client.on_message = lambda _, __, message: self.published.append(bytes(message.payload))
         client.reconnect_delay_set(1, 1)
         client.connect("127.0.0.1", self.broker.port)
         client.loop_start()
@@ -298,7 +301,7 @@ def omit_first_boundary(device: Device) -> None:
 
 def knock(device: Device) -> None:
     uniform = device.random.uniform
-    aim = cv2.getRotationMatrix2D((SIZE[0] / 2, SIZE[1] / 2), uniform(-1.5, 1.5), 1)
+    aim: Any = cv2.getRotationMatrix2D((SIZE[0] / 2, SIZE[1] / 2), uniform(-1.5, 1.5), 1)
     aim[:, 2] += uniform(-6, 6), uniform(-6, 6)
     device.camera.aim = aim
 
