@@ -1,4 +1,4 @@
-"""What recognition reports: of a picture, of a thing, or of a live source."""
+"""What recognition reports: of a picture, of a thing, of named regions, or of a live source."""
 
 from __future__ import annotations
 
@@ -9,6 +9,9 @@ from typing import Any, Literal
 
 Status = Literal["known", "unknown", "empty", "error"]
 Box = tuple[int, int, int, int]  # x, y, width, height
+Line = tuple[int, int, int, int]  # x and y of one end, and of the other
+Direction = Literal["left", "right", "up", "down"]  # in the picture
+Expected = tuple[str, ...] | None  # labels, or "empty"; None stands for any class
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,16 @@ class Candidate:
     label: str
     class_id: int
     probability: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Crossing:
+    """The centre of a thing's box has crossed the camera's line."""
+
+    time: float  # seconds into the source, between two frames
+    at: datetime | None = None  # for a live source
+    direction: Direction
+    speed: float  # pixels a second
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,15 +61,20 @@ class Result:
     event_id: str | None = None
     box: Box | None = None  # in the upright, whole frame
     error: str | None = None
+    camera: str | None = None  # its name in the site file
+    crossing: Crossing | None = None
+    passed: bool | None = None  # if the camera has an `expect`
+    count: int | None = None  # of this camera's events with this answer, this one included
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `fewsight run --json` prints."""
         fields: dict[str, Any] = {"type": self.type, "source": self.source, "status": self.status}
+        fields |= _present(camera=self.camera)
         if self.status == "error":
             return fields | {"error": self.error}
         return fields | {
             **_present(frame=self.frame, time=self.time, captured_at=self.captured_at),
-            **_present(event_id=self.event_id, box=self.box and list(self.box)),
+            **_present(event_id=self.event_id, box=self.box),
             "label": self.label,
             "class_id": self.class_id,
             "confidence": self.confidence,
@@ -65,6 +83,7 @@ class Result:
             "candidates": [dict(vars(candidate)) for candidate in self.candidates],
             "shortlist": list(self.shortlist),
             "data": dict(self.data),
+            **_present(crossing=self.crossing, passed=self.passed, count=self.count),
         }
 
 
@@ -77,6 +96,7 @@ class SourceChange:
     state: Literal["lost", "back", "moved"]
     at: datetime
     error: str | None = None
+    camera: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return _present(**vars(self))
@@ -92,19 +112,100 @@ class Cleared:
     frame: int | None = None
     time: float | None = None
     captured_at: datetime | None = None
+    camera: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return _present(**vars(self))
 
 
-Message = Result | SourceChange | Cleared
+@dataclass(frozen=True, kw_only=True)
+class Missed:
+    """With `objects`, a thing was seen but could not be judged."""
+
+    type: Literal["missed"] = "missed"
+    source: str | None
+    reason: str
+    frame: int | None = None
+    time: float | None = None
+    captured_at: datetime | None = None
+    event_id: str
+    box: Box
+    camera: str | None = None
+    crossing: Crossing | None = None
+    count: int | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return _present(**vars(self))
+
+
+@dataclass(frozen=True)
+class Region:
+    """A part of the picture, and what it should hold."""
+
+    box: Box | None  # None for the whole picture
+    expect: Expected = None
+
+
+@dataclass(frozen=True)
+class RegionResult:
+    result: Result
+    expected: Expected
+    passed: bool
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.result.to_dict() | {"expected": _plain(self.expected), "passed": self.passed}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    """The named regions of one picture. With an `error` it has none, and has failed."""
+
+    type: Literal["check"] = "check"
+    source: str | None
+    camera: str | None = None
+    trigger_id: str | None = None
+    frame: int | None = None
+    time: float | None = None
+    captured_at: datetime | None = None
+    event_id: str | None = None
+    error: str | None = None
+    regions: Mapping[str, RegionResult] = field(default_factory=dict, hash=False)
+
+    @property
+    def passed(self) -> bool:
+        return bool(self.regions) and all(found.passed for found in self.regions.values())
+
+    @property
+    def answers(self) -> tuple[str, ...]:
+        return tuple(answer_of(found.result) for found in self.regions.values())
+
+    def to_dict(self) -> dict[str, Any]:
+        regions = {name: found.to_dict() for name, found in self.regions.items()}
+        return _present(**vars(self) | {"passed": self.passed, "regions": regions})
+
+
+Message = Result | SourceChange | Cleared | Missed | Check
+
+
+def answer_of(result: Result) -> str:
+    """The label, or else the status."""
+    return result.label or result.status
+
+
+def is_expected(result: Result, expected: Expected) -> bool:
+    """What is unknown or unreadable never passes."""
+    if expected is None:
+        return result.status == "known"
+    return result.status in ("known", "empty") and answer_of(result) in expected
 
 
 def _present(**fields: Any) -> dict[str, Any]:
-    return {
-        name: value.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-        if isinstance(value, datetime)
-        else value
-        for name, value in fields.items()
-        if value is not None
-    }
+    return {name: _plain(value) for name, value in fields.items() if value is not None}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    if isinstance(value, Crossing):
+        return _present(**vars(value))
+    return list(value) if isinstance(value, tuple) else value

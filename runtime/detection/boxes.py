@@ -17,6 +17,7 @@ class Detection:
     box: Box
     area: int  # of the thing itself, within the box
     is_ghost: bool = False  # It has no outline: something has left, or the light has changed.
+    colour: tuple[float, ...] = ()  # the mean RGB of the middle of the box; `Scene` measures it
 
 
 def union(boxes: Sequence[Box]) -> Box:

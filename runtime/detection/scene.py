@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -26,22 +27,19 @@ _UPSET_SHARE, _UPSET_SECONDS = 0.6, 3.0
 _NO_PIXELS = np.zeros((0, 0, 3), np.uint8)
 
 
-class Scene:
-    def __init__(self, roi: Box | None, preview: Sequence[Pixels], is_filled: bool = False) -> None:
-        """`preview` holds thumbnails of the first seconds; `is_filled`: one thing may fill it."""
-        self._roi, self._is_filled = roi, is_filled
-        self._background = Background(preview) if preview else None
-        self._first: list[tuple[float, Pixels]] = []
-        self._tracker, self._calm = Tracker(), 0.0
+class Scene(ABC):
+    """The tracks of one camera. A subclass is a detector, which feeds the tracker in `_track`."""
+
+    def __init__(self, roi: Box | None) -> None:
+        self._roi, self._tracker = roi, Tracker()
         self.frame = Frame(None, _NO_PIXELS, time=0.0)
-        self.region = self.small = _NO_PIXELS
-        self.detections: list[Detection] = []
-        self._examined = 0.0, _NO_PIXELS
-        self.is_blind = True  # while it learns its background, or sees nothing
-        self.has_moved = False  # the camera, in this frame
+        self.region = self.small = _NO_PIXELS  # Detections and tracks are in the pixels of `small`.
+        self.is_blind = True  # while it can find nothing
         self.changes: list[SourceChange] = []  # to report with this frame
-        self._last_move, self._familiar = -np.inf, 0.0
-        self._searches: list[float] = []  # when to look for a move of the camera
+
+    @abstractmethod
+    def _track(self) -> list[Track]:
+        """Set `small` and `is_blind` from `region`, and return what `_advance` returns."""
 
     @property
     def tracks(self) -> list[Track]:
@@ -53,8 +51,59 @@ class Scene:
 
     def see(self, frame: Frame) -> list[Track]:
         """Returns the tracks that have ended."""
-        self.frame, self.has_moved, self.changes = frame, False, []
+        self.frame, self.changes = frame, []
         self.region = within(read_picture(frame.picture), self._roi)
+        return self._track()
+
+    def crop(self, track: Track) -> Crop | None:
+        """Of this frame, if it shows the track by itself."""
+        if not track.is_alone or track.solid < self.time:
+            return None
+        crop = square_crop(self.region, self._in_region(track.box))
+        quality = track.area * (1 + sharpness(crop)) ** 0.5
+        return Crop(crop, self.in_frame(track.box), self.stamp(), self.is_whole(track), quality)
+
+    def is_whole(self, track: Track) -> bool:
+        """Whether it is clear of the picture's edge."""
+        (x, y, width, height), (rows, columns) = track.box, self.small.shape[:2]
+        return min(x, y, columns - x - width, rows - y - height) > 0
+
+    def stamp(self) -> Frame:
+        return replace(self.frame, picture=_NO_PIXELS)
+
+    def in_frame(self, box: Box) -> Box:
+        x, y, width, height = self._in_region(box)
+        left, top = self._roi[:2] if self._roi else (0, 0)
+        return x + left, y + top, width, height
+
+    def _advance(self, detections: Sequence[Detection]) -> list[Track]:
+        """Give this frame's detections to the tracker, and return the tracks that have ended."""
+        coloured = [replace(d, colour=_middle_colour(self.small, d.box)) for d in detections]
+        return self._tracker.step(coloured, self.time)
+
+    def _in_region(self, box: Box) -> Box:
+        down, across = np.divide(self.region.shape[:2], self.small.shape[:2]).tolist()
+        x, y = round(box[0] * across), round(box[1] * down)
+        return x, y, round((box[0] + box[2]) * across) - x, round((box[1] + box[3]) * down) - y
+
+
+class BackgroundScene(Scene):
+    """Finds things by how they differ from the empty scene."""
+
+    def __init__(self, roi: Box | None, preview: Sequence[Pixels], is_filled: bool = False) -> None:
+        """`preview` holds thumbnails of the first seconds; `is_filled`: one thing may fill it."""
+        super().__init__(roi)
+        self._is_filled, self._calm = is_filled, 0.0
+        self._background = Background(preview) if preview else None
+        self._first: list[tuple[float, Pixels]] = []
+        self.detections: list[Detection] = []
+        self._examined = 0.0, _NO_PIXELS
+        self.has_moved = False  # the camera, in this frame
+        self._last_move, self._familiar = -np.inf, 0.0
+        self._searches: list[float] = []  # when to look for a move of the camera
+
+    def _track(self) -> list[Track]:
+        self.has_moved = False
         self.small = small = thumbnail(self.region)
         if self._background is None or self._background.shape != small.shape:
             return self._learn_anew()
@@ -79,7 +128,7 @@ class Scene:
         if is_covered:
             return []  # The lens may be covered, and what was tracked may return.
         self.is_blind = False
-        ended = self._tracker.step(self.detections, self.time)
+        ended = self._advance(self.detections)
         for track in list(self.tracks):
             if track.is_alone and self._is_no_thing(track):
                 self._background.absorb(small, track.box)
@@ -89,25 +138,6 @@ class Scene:
 
     def take_as_empty(self) -> None:
         self._background, self._tracker, self.detections = Background([self.small]), Tracker(), []
-
-    def crop(self, track: Track) -> Crop | None:
-        """Of this frame, if it shows the track by itself."""
-        if not track.is_alone or track.solid < self.time:
-            return None
-        x, y, width, height = track.box
-        rows, columns = self.small.shape[:2]
-        is_whole = min(x, y, columns - x - width, rows - y - height) > 0
-        crop = square_crop(self.region, self._in_region(track.box))
-        quality = track.area * (1 + sharpness(crop)) ** 0.5
-        return Crop(crop, self.in_frame(track.box), self.stamp(), is_whole, quality)
-
-    def stamp(self) -> Frame:
-        return replace(self.frame, picture=_NO_PIXELS)
-
-    def in_frame(self, box: Box) -> Box:
-        x, y, width, height = self._in_region(box)
-        left, top = self._roi[:2] if self._roi else (0, 0)
-        return x + left, y + top, width, height
 
     def _is_no_thing(self, track: Track) -> bool:
         """Whether it is the place that a thing has left, or a place that a move has spoilt."""
@@ -147,11 +177,6 @@ class Scene:
         is_recent = not (self.is_blind or self.tracks) and self.time - time < _IDLE_SECONDS
         return is_recent and changed_share(self.small, small) < LEAST_AREA / 2
 
-    def _in_region(self, box: Box) -> Box:
-        down, across = np.divide(self.region.shape[:2], self.small.shape[:2]).tolist()
-        x, y = round(box[0] * across), round(box[1] * down)
-        return x, y, round((box[0] + box[2]) * across) - x, round((box[1] + box[3]) * down) - y
-
     def _learn_anew(self) -> list[Track]:
         ended, self._tracker, self._background, self.detections = self.tracks, Tracker(), None, []
         self.is_blind = True
@@ -161,6 +186,14 @@ class Scene:
             self._background = Background([small for _, small in self._first])
             self._first, self._calm, self._familiar = [], self.time, self.time
         return ended
+
+
+def _middle_colour(pixels: Pixels, box: Box) -> tuple[float, ...]:
+    x, y, width, height = box
+    middle = pixels[
+        y + height // 4 : y + height - height // 4, x + width // 4 : x + width - width // 4
+    ]
+    return tuple(middle.mean(axis=(0, 1)))
 
 
 def _area(detections: Sequence[Detection]) -> int:

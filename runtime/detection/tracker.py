@@ -14,6 +14,7 @@ LOST_SECONDS = 0.4
 _LOST_FRAMES = 3
 _YOUNG_SECONDS = 0.5
 _STILL = 1.5  # pixels of a thumbnail
+_FEW_SIGHTINGS, _OTHER_COLOUR = 4, 40  # grey levels in any channel
 
 
 @dataclass(eq=False)
@@ -24,14 +25,32 @@ class Track:
     seen: float
     moved: float  # when it was last anywhere else
     solid: float  # when it last looked like a thing, and not like the place that one has left
+    colour: tuple[float, ...] = ()
     sightings: int = 1
     misses: int = 0
     is_alone: bool = True  # seen in this frame, and touching no other track
     velocity: tuple[float, float] = (0.0, 0.0)
     resting_box: Box = field(init=False)
+    first_box: Box = field(init=False)
 
     def __post_init__(self) -> None:
-        self.resting_box = self.box
+        self.resting_box = self.first_box = self.box
+
+    @property
+    def has_travelled(self) -> bool:
+        """Whether it has left the place where it appeared."""
+        return covered_share(self.box, self.first_box) == 0
+
+    def is_unlike(self, detection: Detection) -> bool:
+        """Things that move further than their spacing in one frame are easily mixed up."""
+        if self.sightings > _FEW_SIGHTINGS or not (self.colour and detection.colour):
+            return False
+        box, other = self.box, detection.box
+        has_jumped = min(covered_share(box, other), covered_share(other, box)) < 0.5
+        # A sliver at the edge tells little of a thing's colour.
+        is_comparable = 1 / 3 < self.area / detection.area < 3
+        change = float(np.abs(np.subtract(self.colour, detection.colour)).max())
+        return has_jumped and is_comparable and change > _OTHER_COLOUR
 
     def expected_box(self, time: float) -> Box:
         x, y, width, height = self.box
@@ -55,6 +74,7 @@ class Track:
             self.solid = time
         self.box, self.area, self.seen = box, sum(detection.area for detection in detections), time
         self.sightings, self.misses, self.is_alone = self.sightings + 1, 0, True
+        self.colour = detections[0].colour
 
     def pass_behind(self, shared: Box, time: float) -> None:
         """Go on as expected, but within the detection that it shares with another."""
@@ -95,18 +115,23 @@ class Tracker:
             if (whole := next(wholes, None)) and _is_near(detection.box, owned[whole][0].box):
                 owned[whole].append(detection)
                 fresh.remove(detection)
+        ended = []
         for track, found in owned.items():
             track.is_alone = False
-            if found:
+            if found and track.is_unlike(found[0]):
+                ended.append(track)
+                fresh += found
+            elif found:
                 track.update(found, time)
             elif track in hidden:
                 track.pass_behind(hidden[track], time)
             else:
                 track.misses += 1
-        ended = [t for t in owned if t.misses >= _LOST_FRAMES and time - t.seen > LOST_SECONDS]
+        ended += [t for t in owned if t.misses >= _LOST_FRAMES and time - t.seen > LOST_SECONDS]
         self.tracks = [track for track in owned if track not in ended]
         self.tracks += [
-            Track(b.box, b.area, time, time, time, -np.inf if b.is_ghost else time) for b in fresh
+            Track(b.box, b.area, time, time, time, -np.inf if b.is_ghost else time, b.colour)
+            for b in fresh
         ]
         return ended
 

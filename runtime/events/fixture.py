@@ -11,7 +11,7 @@ from collections.abc import Hashable, Mapping
 from ...toolkit.common.arrays import Pixels
 from ..detection.background import LEAST_AREA, changed_share
 from ..detection.crops import Crop
-from ..detection.scene import Scene
+from ..detection.scene import BackgroundScene
 from ..results import Box, Cleared, Result
 from ..sources.frames import Frame
 from .steps import CurrentModel, Overlay, Step, decide, reconsidered
@@ -25,7 +25,7 @@ LEAST_PASSAGE = 0.25  # seconds; anything briefer is a flicker
 
 
 class FixtureWatcher:
-    def __init__(self, model: CurrentModel, scene: Scene, roi: Box | None) -> None:
+    def __init__(self, model: CurrentModel, scene: BackgroundScene, roi: Box | None) -> None:
         self._model, self._scene, self._roi = model, scene, roi
         self._rest: Pixels | None = None  # the thumbnail since which nothing has moved
         self._judged: Pixels | None = None  # the last that the model was shown
@@ -42,6 +42,7 @@ class FixtureWatcher:
         step.messages += scene.changes
         if scene.has_moved:
             self._passing = []  # What seemed to pass may have been the move itself.
+        step.is_blind = scene.is_blind
         if scene.is_blind:
             return step
         area = sum(blob.area for blob in scene.detections if not blob.is_ghost)

@@ -2,32 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+import uuid
+from collections.abc import Callable, Hashable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from ..detection.crops import Crop
 from ..detection.scene import Scene
 from ..detection.tracker import Track
-from ..results import Result
+from ..results import Crossing, Line, Missed, Result
 from ..sources.frames import Frame
+from .crossings import Trajectory
 from .steps import CurrentModel, Overlay, Step, decide, reconsidered
 
 VIEWS = 3
 WHOLE_SECONDS = 0.5  # in full view, after which a thing is decided
 AT_EDGE_SECONDS = 2.0  # at rest, for one that is cut by the edge
-LEAST_SIGHTINGS, LEAST_SECONDS = 3, 0.15  # Anything briefer is a flicker.
+LEAST_SIGHTINGS, LEAST_SECONDS = 3, 0.15  # to be judged; anything briefer may be a flicker
+BACKLOG = 32  # things that may wait for the encoder
 _APART_SECONDS = 0.09  # Closer frames are the same view.
 _GAP_SECONDS = 2.0
 _GROWTH = 1.15
 
 
-@dataclass
+@dataclass(eq=False)
 class _Thing:
+    trajectory: Trajectory | None  # if there is a line
     views: list[Crop] = field(default_factory=list)  # the best first
     steady_since: float | None = None  # whole, and no longer growing
     steady_area: int = 0
+    pending: Future[Result] | None = None  # while the model is being asked
     result: Result | None = None
     earlier: Result | None = None  # from before a gap in the frames
+    has_left: bool = False
+    was_missed: bool = False
+
+    @property
+    def is_undecided(self) -> bool:
+        return self.result is None and self.pending is None
+
+    @property
+    def crossing(self) -> Crossing | None:
+        return self.trajectory.crossing if self.trajectory else None
+
+    def collect(self) -> None:
+        """Take the model's answer, if it has come."""
+        if self.pending and self.pending.done():
+            self.result, self.pending = self.pending.result(), None
 
     def offer(self, view: Crop, area: int, time: float) -> None:
         if not view.is_whole:
@@ -47,62 +69,129 @@ class _Thing:
 
 
 class ObjectWatcher:
-    def __init__(self, model: CurrentModel, scene: Scene) -> None:
-        self._model, self._scene = model, scene
+    """With a line, a thing's event waits until it has crossed, or has left without crossing."""
+
+    def __init__(
+        self, model: CurrentModel, scene: Scene, line: Line | None = None, latency: float = 0
+    ) -> None:
+        self._model, self._scene, self._line, self._latency = model, scene, line, latency
         self._things: dict[Track, _Thing] = {}
+        self._unreported: list[_Thing] = []  # in the order in which the model was asked
+        self._encoder = ThreadPoolExecutor(1)
         self._last_seen = 0.0
 
     def see(self, frame: Frame) -> Step:
         scene, step = self._scene, Step(frame)
         self._conclude(scene.see(frame), step)
+        self._report(step)
         step.messages += scene.changes
+        step.is_blind = scene.is_blind
         if scene.is_blind:
             return step
-        if scene.time - self._last_seen > _GAP_SECONDS:
+        before, is_after_gap = self._things, scene.time - self._last_seen > _GAP_SECONDS
+        self._last_seen, self._things = scene.time, {}
+        for track in scene.tracks:
+            old = before.get(track)
             # Unseen for so long, any of them may have been swapped for another.
-            self._things = {
-                t: _Thing(earlier=old.result or old.earlier) for t, old in self._things.items()
-            }
-        self._last_seen = scene.time
-        self._things = {track: self._things.get(track) or _Thing() for track in scene.tracks}
+            thing = old if old and not is_after_gap else self._new_thing(old)
+            self._things[track] = thing
+            self._follow(track, thing)
+        for track, thing in before.items():
+            thing.has_left |= self._things.get(track) is not thing
+        self._report(step)
         for track, thing in self._things.items():
-            if thing.result is None and (view := scene.crop(track)):
-                thing.offer(view, track.area, scene.time)
-                is_steady = (
-                    thing.steady_since is not None
-                    and scene.time - thing.steady_since >= WHOLE_SECONDS
-                )
-                if (is_steady or scene.time - track.moved > AT_EDGE_SECONDS) and _is_real(track):
-                    self._decide(thing, step)
-            elif thing.result:
-                thing.result = reconsidered(self._model(), thing.result, thing.views)
-            if (
-                not track.misses
-                and thing.views
-                and not (thing.result and thing.result.status == "empty")
-            ):
+            is_empty = thing.result and thing.result.status == "empty"
+            if thing.views and not (track.misses or is_empty):
                 step.overlays.append(Overlay(scene.in_frame(track.box), thing.result))
         return step
 
     def finish(self) -> Step:
         self._conclude(self._scene.tracks, step := Step())
+        wait([thing.pending for thing in self._unreported if thing.pending])
+        self._report(step)
         return step
 
     def crops_in_view(self) -> Mapping[Hashable, Crop]:
         return {track: view for track in self._scene.tracks if (view := self._scene.crop(track))}
 
+    def _new_thing(self, old: _Thing | None) -> _Thing:
+        trajectory = Trajectory(self._line, self._latency) if self._line else None
+        return _Thing(trajectory, earlier=old and (old.result or old.earlier))
+
+    def _follow(self, track: Track, thing: _Thing) -> None:
+        scene = self._scene
+        thing.collect()
+        if thing.trajectory and not track.misses:
+            thing.trajectory.add(scene.in_frame(track.box), scene.is_whole(track), scene.frame)
+        if thing.is_undecided and (view := scene.crop(track)):
+            thing.offer(view, track.area, scene.time)
+            since = thing.steady_since
+            is_due = (
+                (since is not None and scene.time - since >= WHOLE_SECONDS)
+                or scene.time - track.moved > AT_EDGE_SECONDS
+                or (thing.crossing and thing.views[0].is_whole)
+            )
+            if is_due and _is_real(track) and self._has_room():
+                self._decide(thing)
+        elif thing.result and not thing.pending and thing.result.model != self._model().id:
+            self._ask(thing, partial(reconsidered, self._model(), thing.result, thing.views))
+
     def _conclude(self, tracks: list[Track], step: Step) -> None:
         for track in tracks:
-            thing = self._things.get(track)
-            if thing and thing.views and thing.result is None and _is_real(track):
-                self._decide(thing, step)
+            if (thing := self._things.get(track)) is None:
+                continue
+            if not (thing.is_undecided and thing.views):
+                thing.has_left = True
+            elif not _is_real(track):
+                self._miss(thing, "it was in view too briefly", step)
+            elif not self._has_room():
+                self._miss(thing, "the encoder is too far behind", step)
+            else:
+                thing.has_left = True
+                self._decide(thing)
 
-    def _decide(self, thing: _Thing, step: Step) -> None:
-        thing.result = decide(self._model(), thing.views)
-        is_same = thing.earlier is not None and thing.earlier.class_id == thing.result.class_id
-        if thing.result.status != "empty" and not is_same:
-            step.add_event(thing.result, thing.views)
+    def _has_room(self) -> bool:
+        return sum(bool(thing.pending) for thing in self._unreported) < BACKLOG
+
+    def _decide(self, thing: _Thing) -> None:
+        self._unreported.append(thing)
+        self._ask(thing, partial(decide, self._model(), thing.views))
+
+    def _ask(self, thing: _Thing, question: Callable[[], Result]) -> None:
+        """A live source goes on being tracked meanwhile. A file can wait."""
+        if self._scene.frame.captured_at:
+            thing.pending = self._encoder.submit(question)
+        else:
+            thing.result = question()
+
+    def _report(self, step: Step) -> None:
+        for thing in list(self._unreported):
+            thing.collect()
+            is_before_line = thing.trajectory and not (thing.crossing or thing.has_left)
+            if thing.result is None or is_before_line:
+                continue
+            self._unreported.remove(thing)
+            is_same = thing.earlier is not None and thing.earlier.class_id == thing.result.class_id
+            if thing.result.status != "empty" and (thing.crossing or not is_same):
+                step.add_event(replace(thing.result, crossing=thing.crossing), thing.views)
+
+    def _miss(self, thing: _Thing, reason: str, step: Step) -> None:
+        if thing.was_missed or thing.earlier:
+            return
+        thing.was_missed, frame = True, thing.views[0].frame
+        missed = Missed(
+            source=frame.source,
+            reason=reason,
+            frame=frame.index,
+            time=frame.time,
+            captured_at=frame.captured_at,
+            event_id=uuid.uuid4().hex,
+            box=thing.views[0].box,
+            crossing=thing.crossing,
+        )
+        step.add_event(missed, thing.views)
 
 
 def _is_real(track: Track) -> bool:
-    return track.sightings >= LEAST_SIGHTINGS and track.solid - track.born >= LEAST_SECONDS
+    has_lasted = track.solid - track.born >= LEAST_SECONDS or track.has_travelled
+    return track.sightings >= LEAST_SIGHTINGS and has_lasted

@@ -9,8 +9,10 @@ from typing import Protocol
 
 from ...toolkit.common.arrays import Pixels
 from ..detection.crops import Crop
-from ..results import Box, Message, Result, SourceChange
+from ..results import Box, Check, Message, Missed, Result, SourceChange
 from ..sources.frames import Failure, Frame
+
+LASTING_SECONDS = 0.4
 
 
 class Classifier(Protocol):
@@ -34,6 +36,8 @@ class Overlay:
 
     box: Box | None  # None for the whole picture
     result: Result | None  # None while undecided
+    region: str | None = None  # the name, if it is a named region
+    passed: bool | None = None
 
 
 @dataclass
@@ -44,10 +48,35 @@ class Step:
     messages: list[Message] = field(default_factory=list)
     overlays: list[Overlay] = field(default_factory=list)
     crops: dict[str, list[Pixels]] = field(default_factory=dict)  # by event id, the best first
+    camera: str | None = None  # its name in the site file
+    fault: str | None = None  # why nothing could be recognised in the frame
+    is_blind: bool = False  # The background is being learnt, or the lens is covered.
 
-    def add_event(self, event: Result, views: Sequence[Crop]) -> None:
+    def add_event(self, event: Result | Missed, views: Sequence[Crop]) -> None:
         self.messages.append(event)
         self.crops[str(event.event_id)] = [view.pixels for view in views]
+
+    def results(self) -> list[Result]:
+        """Those among the messages, and those of the regions of checks."""
+        checks = (message for message in self.messages if isinstance(message, Check))
+        of_regions = [found.result for check in checks for found in check.regions.values()]
+        return [message for message in self.messages if isinstance(message, Result)] + of_regions
+
+
+class LastingChange:
+    """Of the answers for the frames of one source, picks each new one once it has held a while."""
+
+    def __init__(self) -> None:
+        self._holding: tuple[object, float] = None, 0.0
+        self._last: object = None
+
+    def is_news(self, answer: object, time: float) -> bool:
+        if self._holding[0] != answer or time < self._holding[1]:
+            self._holding = answer, time
+        if answer == self._last or time - self._holding[1] < LASTING_SECONDS:
+            return False
+        self._last = answer
+        return True
 
 
 class Watcher(Protocol):

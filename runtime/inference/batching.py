@@ -1,11 +1,17 @@
-"""A result for every picture and frame of files, several at a time."""
+"""Several pictures at a time: those of files on threads, and those of cameras in one GPU call."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
+from dataclasses import replace
+from weakref import WeakValueDictionary
 
-from ...toolkit.common.arrays import Pixels
+import numpy as np
+
+from ...export.engines.interface import Backend
+from ...toolkit.common.arrays import Floats, Pixels
 from ...toolkit.common.errors import UnreadableError
 from ...toolkit.common.parallel import ordered_map
 from ...toolkit.data.pictures import read_picture
@@ -15,6 +21,74 @@ from ..journal.entries import SIDE, STILL
 from ..results import Box, Result, SourceChange
 from ..sources.frames import Failure, Frame, within
 from ..sources.resolving import Clip, Live
+from .loaded_model import LoadedModel
+
+LARGEST_BATCH = 16  # pictures
+_ON_A_GPU = ("tensorrt", "cuda", "torch")
+
+
+class BatchingBackend:
+    """Joins the calls that arrive during one call into the next, so a lone call never waits."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.name, self.workers, self._backend = backend.name, backend.workers, backend
+        self._waiting: list[tuple[Pixels, Future[Floats]]] = []  # the oldest first
+        self._changed, self._is_running = threading.Condition(), False
+
+    def embed(self, pixels: Pixels) -> Floats:
+        own = Future[Floats]()
+        with self._changed:
+            self._waiting.append((pixels, own))
+        while batch := self._next_batch(own):
+            try:
+                self._run(batch)
+            finally:
+                with self._changed:
+                    self._is_running = False
+                    self._changed.notify_all()
+        return own.result()
+
+    def _next_batch(self, own: Future[Floats]) -> list[tuple[Pixels, Future[Floats]]]:
+        """Wait until the caller has its answer, or it is the caller's turn to run the engine."""
+        with self._changed:
+            self._changed.wait_for(lambda: own.done() or not self._is_running)
+            if own.done():
+                return []
+            batch = [self._waiting.pop(0)]
+            while self._waiting and _fits(self._waiting[0][0], [pixels for pixels, _ in batch]):
+                batch.append(self._waiting.pop(0))
+            self._is_running = True
+            return batch
+
+    def _run(self, batch: list[tuple[Pixels, Future[Floats]]]) -> None:
+        try:
+            rows = self._backend.embed(np.concatenate([pixels for pixels, _ in batch]))
+        except BaseException as error:
+            for _, answer in batch:
+                answer.set_exception(error)
+            return
+        for pixels, answer in batch:
+            answer.set_result(rows[: len(pixels)].copy())
+            rows = rows[len(pixels) :]
+
+
+def _fits(pixels: Pixels, batch: list[Pixels]) -> bool:
+    has_room = sum(map(len, batch)) + len(pixels) <= LARGEST_BATCH
+    return has_room and pixels.shape[1:] == batch[0].shape[1:]
+
+
+_batchers: WeakValueDictionary[int, BatchingBackend] = WeakValueDictionary()
+_batchers_lock = threading.Lock()
+
+
+def batched(model: LoadedModel) -> LoadedModel:
+    """The same model. On a GPU, its crops share calls with those of every user of its engine."""
+    backend = model.engine.backend
+    if backend.name not in _ON_A_GPU:
+        return model  # A CPU is quicker with each picture on a core of its own.
+    with _batchers_lock:
+        batcher = _batchers.setdefault(id(backend), BatchingBackend(backend))
+    return replace(model, engine=replace(model.engine, backend=batcher))
 
 
 def answer_frame(model: Classifier, frame: Frame, roi: Box | None = None) -> Result:

@@ -11,7 +11,6 @@ from ...toolkit.common.files import write_atomically
 from ...toolkit.common.progress import log
 from ...toolkit.model.examples import compressed
 from ..events.steps import Step
-from ..results import Result
 from .interface import QueuedOutput
 
 _ROOM = 32
@@ -28,7 +27,7 @@ class UnknownPicturesOutput(QueuedOutput[tuple[str, Pixels]]):
         super().__init__("unknown pictures", _ROOM, stop)
 
     def items_of(self, step: Step) -> list[tuple[str, Pixels]]:
-        unknown = (m for m in step.messages if isinstance(m, Result) and m.status == "unknown")
+        unknown = (result for result in step.results() if result.status == "unknown")
         return [(m.event_id, step.crops[m.event_id][0]) for m in unknown if m.event_id]
 
     def write(self, item: tuple[str, Pixels]) -> None:

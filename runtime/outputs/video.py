@@ -24,22 +24,25 @@ _ROOM = 16
 _STILL_SECONDS = 1.0
 _BETWEEN_SOURCES = 0.04
 _COLOURS = {"known": "#1b7f3b", "unknown": "#b45309"}
+_VERDICTS = {True: "#1b7f3b", False: "#b91c1c"}
 _NEUTRAL = "#6b7280"
 
 
 class VideoOutput(QueuedOutput[Step]):
     """Sources follow each other at the size of the first; frames keep their own times."""
 
-    def __init__(self, path: Path, stop: threading.Event, caption: str = "") -> None:
+    def __init__(
+        self, path: Path, stop: threading.Event, caption: str = "", camera: str | None = None
+    ) -> None:
         if path.suffix.lower() not in SUFFIXES:
             raise UsageError(f"--save writes {', '.join(SUFFIXES)}, not {path.name}.")
         require_file_target(path)
-        self._writer, self._caption = VideoWriter(path), caption
+        self._writer, self._caption, self._camera = VideoWriter(path), caption, camera
         self._start = self._next = 0.0
-        super().__init__("video frames", _ROOM, stop)
+        super().__init__(f"video frames of {camera}" if camera else "video frames", _ROOM, stop)
 
     def items_of(self, step: Step) -> list[Step]:
-        return [step] if step.frame else []
+        return [step] if step.frame and step.camera == self._camera else []
 
     def write(self, item: Step) -> None:
         frame = item.frame
@@ -63,13 +66,15 @@ def annotate(pixels: Pixels, overlays: Sequence[Overlay], caption: str = "") -> 
     for overlay in overlays:
         result = overlay.result
         colour = _COLOURS.get(result.status, _NEUTRAL) if result else _NEUTRAL
+        colour = colour if overlay.passed is None else _VERDICTS[overlay.passed]
         x, y, width, height = overlay.box or (0, 0, 0, 0)
         if overlay.box:
             pen.rectangle(
                 (x, y, x + width - 1, y + height - 1), outline=colour, width=size // 8 + 1
             )
         if result:
-            name, font = drawable(printable(result.label or result.status), size)
+            words = filter(None, [overlay.region, result.label or result.status])
+            name, font = drawable(printable(": ".join(words)), size)
             text = f"{name} {percent(result.confidence)}" if result.label else name
             length, tall = pen.textlength(text, font) + size, 1.5 * size
             left, top = max(0, min(x, picture.width - length)), max(0, y - tall)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import queue
 import signal
 import sys
 import threading
@@ -9,20 +10,27 @@ import time
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import cv2
 
-from ...toolkit.common.errors import FewsightError
+from ...toolkit.common.errors import FewsightError, UsageError
 from ...toolkit.common.progress import log, track
+from ...toolkit.common.text import printable
 from ..events.steps import Step
 from ..inference.hot_reload import ModelFolder
 from ..outputs.interface import Output
-from ..results import Result, SourceChange
-from ..sources.resolving import as_live, require_reachable_order
+from ..results import Missed, SourceChange
+from .camera import Camera
+from .models import BatchedModels, open_models, unmet_expectations
 from .options import RunOptions
-from .watching import watch
+from .site import Options, Site, site_of_flags
+from .watching import Models
 from .wiring import open_outputs
+
+_STEPS_AHEAD = 4  # of the outputs, for each camera
+_CLOSING_SECONDS = 5.0
 
 
 @contextmanager
@@ -47,31 +55,111 @@ def until_signalled() -> Iterator[threading.Event]:
         restore()
 
 
-def run(model: Path, sources: Sequence[str], options: RunOptions) -> bool:
+def site_of(model: Path | None, sources: Sequence[str], options: Options) -> Site[Options]:
+    """What the command line of `run` or `serve` describes."""
+    if options.site is None:
+        return site_of_flags(model, sources, options)
+    if model or sources:
+        raise UsageError("With --site, the file names the models and the sources. Give no others.")
+    from .site_file import read_site
+
+    return read_site(Path(options.site), options)
+
+
+def cameras_of(site: Site[Options], models: Sequence[Models]) -> list[Camera]:
+    shared = list(map(BatchedModels, models)) if len(models) > 1 else models
+    return list(map(Camera, site.cameras, shared))
+
+
+def faults_of_expectations(site: Site[Options], cameras: Sequence[Camera]) -> list[str]:
+    return [
+        f"{site.file}: cameras.{camera.name}.{key}: {cause}."
+        for camera in cameras
+        for key, cause in unmet_expectations(camera.options, camera.models.current)
+    ]
+
+
+def run(model: Path | None, sources: Sequence[str], flags: RunOptions) -> bool:
     """Do `fewsight run`, and return whether every input was read and every output written."""
-    require_reachable_order(sources)
-    folder = ModelFolder(model, options.engine, options.precision)
-    log.info("Engine: %s.", folder.current.engine)
+    site = site_of(model, sources, flags)
+    options = site.options
+    folders = open_models(site, lambda path: ModelFolder(path, options.engine, options.precision))
+    cameras = cameras_of(site, folders)
+    if faults := faults_of_expectations(site, cameras):
+        raise UsageError("\n".join(faults))
+    for engine in dict.fromkeys(str(folder.current.engine) for folder in folders):
+        log.info("Engine: %s.", engine)
+    for camera in cameras:
+        if camera.is_triggered and camera.is_live and not (options.mqtt or site.modbus):
+            log.warning("Nothing can trigger %s. Add mqtt or [modbus], or use serve.", camera.name)
+    labels = [label for folder in folders for label in folder.current.manifest.labels]
     with until_signalled() as stop:
-        steps = watch(folder, sources, options.watching(), stop)
-        outputs = open_outputs(options, folder.current.manifest.labels, sources, stop)
         # On a terminal the rows themselves show progress.
-        return run_loop(steps, outputs, not (sys.stdout.isatty() or as_live(sources[-1])))
+        shows_progress = not (sys.stdout.isatty() or any(camera.is_live for camera in cameras))
+        return run_loop(cameras, open_outputs(site, cameras, labels, stop), stop, shows_progress)
+
+
+def steps_of(cameras: Sequence[Camera], stop: threading.Event) -> Generator[Step, None, None]:
+    """The steps of all cameras as they come. Each camera has a thread, and waits for no other."""
+    arrivals = queue.SimpleQueue[tuple[Step, threading.Semaphore | None] | BaseException | None]()
+    is_abandoned = False
+
+    def report(room: threading.Semaphore, step: Step) -> None:
+        """Only frames are large, and come without end."""
+        if step.frame and not is_abandoned:
+            room.acquire()
+        arrivals.put((step, room if step.frame else None))
+
+    def work(camera: Camera, room: threading.Semaphore) -> None:
+        try:
+            camera.run(partial(report, room), stop, restarts=len(cameras) > 1)
+            arrivals.put(None)
+        except BaseException as error:
+            arrivals.put(error)
+
+    rooms, running = [threading.Semaphore(_STEPS_AHEAD) for _ in cameras], len(cameras)
+    threads = [
+        threading.Thread(target=work, args=pair, daemon=True)
+        for pair in zip(cameras, rooms, strict=True)
+    ]
+    for thread in threads:
+        thread.start()
+    try:
+        while running:
+            if isinstance(arrival := arrivals.get(), BaseException):
+                raise arrival
+            if arrival is None:
+                running -= 1
+                continue
+            step, room = arrival
+            if room:
+                room.release()
+            yield step
+    finally:
+        if running:
+            is_abandoned = True
+            stop.set()
+        for room, thread in zip(rooms, threads, strict=True):
+            room.release()
+            thread.join(_CLOSING_SECONDS)
 
 
 def run_loop(
-    steps: Generator[Step, None, None], outputs: Iterable[Output], shows_progress: bool = False
+    cameras: Sequence[Camera],
+    outputs: Iterable[Output],
+    stop: threading.Event,
+    shows_progress: bool = False,
 ) -> bool:
-    """Send each step to each output, until the steps end or every output has failed.
+    """Send each camera's steps to each output, until they end or every output has failed.
 
     Returns whether every input was read and no result of a file was lost.
     """
     cv2.setNumThreads(1)  # Its pictures are small, and the engine has better use for the cores.
-    summary = RunSummary()
+    summary = RunSummary(cameras)
     with ExitStack() as stack:
         opened = [stack.enter_context(closing(output)) for output in outputs]
         working = list(opened)
-        stack.enter_context(closing(steps))
+        steps = stack.enter_context(closing(steps_of(cameras, stop)))
         for step in track(steps, "Recognising") if shows_progress else steps:
             summary.add(step)
             for output in list(working):
@@ -99,17 +187,20 @@ def run_loop(
 class RunSummary:
     """The counts that are printed at the end."""
 
-    def __init__(self) -> None:
+    def __init__(self, cameras: Sequence[Camera]) -> None:
         self.statuses: Counter[str] = Counter()
-        self.is_live = False
+        # A file that waited for an output would hold up the live cameras beside it.
+        self.is_live = self._stays_live = len(cameras) > 1 and any(c.is_live for c in cameras)
+        self._cameras = cameras
         self._frames = self._stale = self._losses = 0
         self._start = time.monotonic()
 
     def add(self, step: Step) -> None:
         if step.frame:
             self._frames, self._stale = self._frames + 1, self._stale + step.frame.dropped
-            self.is_live = step.frame.captured_at is not None
-        self.statuses.update(r.status for r in step.messages if isinstance(r, Result))
+            self.is_live = self._stays_live or step.frame.captured_at is not None
+        self.statuses.update(result.status for result in step.results())
+        self.statuses.update(m.type for m in step.messages if isinstance(m, Missed))
         self._losses += sum(
             isinstance(r, SourceChange) and r.state == "lost" for r in step.messages
         )
@@ -118,10 +209,15 @@ class RunSummary:
         counts = self.statuses
         parts = [f"{counts['known']} known", f"{counts['unknown']} unknown"]
         others = {"empty": counts["empty"], "unreadable": counts["error"]}
+        others |= {"seen but not judged": counts["missed"]}
         parts += [f"{n} {name}" for name, n in others.items() if n]
         seconds = time.monotonic() - self._start
         text = f"{', '.join(parts)}, from {self._frames} frame(s) in {seconds:.1f} s."
         if self._losses:
             text += f" The source was lost {self._losses} time(s)."
         lost = [f"{n} {name}" for name, n in ({"stale frames": self._stale} | dropped).items() if n]
-        return f"{text} Dropped: {', '.join(lost)}." if lost else text
+        lines = [f"{text} Dropped: {', '.join(lost)}." if lost else text]
+        for camera in (camera for camera in self._cameras if camera.name and camera.counts):
+            counted = (f"{n} {printable(name)}" for name, n in camera.counts.most_common())
+            lines.append(f"{camera.name}: {', '.join(counted)}.")
+        return "\n".join(lines)

@@ -1,14 +1,16 @@
 """What `run` and `capture` can be told; cheap to import."""
 
 import re
-from dataclasses import dataclass
-from typing import Annotated
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
 
 from ...toolkit.choices import EngineName, Precision
 from ...toolkit.common.errors import UsageError
 from ...toolkit.common.validation import Help, StrPath, check_fields
-from ..results import Box
+from ..results import Box, Expected, Line, Region
 
+WatchMode = Literal["frames", "events", "objects", "triggered"]
 Roi = Annotated[str | None, Help("Look only at this part, in pixels.", metavar="X,Y,W,H")]
 Objects = Annotated[bool, Help("Find each thing against the background of a fixed camera.")]
 _SECONDS = (0, 10**7)
@@ -19,6 +21,12 @@ class WatchOptions:
     roi: Box | None = None
     events: bool = False
     objects: bool = False
+    triggered: bool = False
+    regions: Mapping[str, Region] = field(default_factory=dict)
+    line: Line | None = None
+    expect: Expected = None  # what passes, where there are no named regions
+    deadline: float = 2.0  # seconds from a trigger to its check
+    latency: float = 0.0  # seconds from a frame's exposure to its arrival
 
     def __post_init__(self) -> None:
         if self.events and self.objects:
@@ -32,6 +40,26 @@ class WatchOptions:
             raise UsageError(
                 f"--roi needs X,Y,W,H in whole pixels, with W and H above 0, not {roi}."
             )
+        if self.line and not self.objects:
+            raise UsageError('A line needs mode = "objects".')
+        if self.regions and self.objects:
+            raise UsageError('Named regions do not go with mode = "objects"; give it a roi.')
+        if self.regions and (self.roi or self.expect):
+            raise UsageError("With named regions, roi and expect belong to each region.")
+        if self.triggered and self.latency >= self.deadline:
+            raise UsageError("The deadline must be longer than the latency.")
+
+    @property
+    def mode(self) -> WatchMode:
+        if self.triggered:
+            return "triggered"
+        return "objects" if self.objects else "events" if self.events else "frames"
+
+    @property
+    def checked_regions(self) -> Mapping[str, Region]:
+        """A trigger is always answered by a check, if need be of a single region."""
+        whole = {"all": Region(self.roi, self.expect)} if self.triggered else {}
+        return self.regions or whole
 
 
 def parse_roi(text: str | None) -> Box | None:
@@ -49,6 +77,10 @@ def parse_roi(text: str | None) -> Box | None:
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
+    site: Annotated[
+        StrPath | None,
+        Help("Take cameras, models and outputs from a site file.", metavar="FILE.toml"),
+    ] = None
     json: Annotated[bool, Help("Print JSON for programs.")] = False
     engine: Annotated[EngineName, Help("auto takes the fastest that works on this device.")] = (
         "auto"
@@ -82,17 +114,29 @@ class RunOptions:
     mqtt_ca: Annotated[StrPath | None, Help("Trust this authority for mqtts.", metavar="FILE")] = (
         None
     )
+    webhook: Annotated[
+        str | None, Help("POST each message here; see FEWSIGHT_WEBHOOK_SECRET.", metavar="URL")
+    ] = None
     device_id: Annotated[
-        str | None, Help("This device in MQTT topics.  [default: the host name]", metavar="NAME")
+        str | None,
+        Help("This device in messages and topics.  [default: the host name]", metavar="NAME"),
     ] = None
 
     def __post_init__(self) -> None:
         check_fields(self)
         watching = self.watching()
+        if self.site:
+            if self.roi or self.events or self.objects or self.save:
+                raise UsageError(
+                    "With --site, --roi, --events, --objects and --save are keys of each camera."
+                )
+            return  # The file may hold what the remaining flags go with.
         if self.save_unknown and not (watching.events or watching.objects):
             raise UsageError("--save-unknown keeps one picture a thing; add --events or --objects.")
-        if (self.mqtt_ca or self.device_id is not None) and not self.mqtt:
-            raise UsageError("--mqtt-ca and --device-id go with --mqtt.")
+        if self.mqtt_ca and not self.mqtt:
+            raise UsageError("--mqtt-ca goes with --mqtt.")
+        if self.device_id is not None and not (self.mqtt or self.webhook):
+            raise UsageError("--device-id goes with --mqtt or --webhook.")
 
     def watching(self) -> WatchOptions:
         return WatchOptions(roi=parse_roi(self.roi), events=self.events, objects=self.objects)

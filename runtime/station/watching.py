@@ -14,11 +14,13 @@ from ...toolkit.common.errors import UnreadableError
 from ...toolkit.common.parallel import read_ahead
 from ...toolkit.data.pictures import read_picture
 from ..detection.background import thumbnail
-from ..detection.scene import Scene
+from ..detection.scene import BackgroundScene
+from ..events.checks import CheckWatcher, RestingCheckWatcher, TriggeredCheckWatcher
 from ..events.every_frame import FrameWatcher
 from ..events.fixture import FixtureWatcher
 from ..events.objects import ObjectWatcher
 from ..events.steps import Classifier, CurrentModel, Step, Watcher, step_of
+from ..events.triggers import Triggers
 from ..inference.batching import answer_files
 from ..inference.hot_reload import polling
 from ..results import Box
@@ -57,15 +59,18 @@ def watch(
     def model() -> Classifier:
         return models.current
 
-    wants_things = options.events or options.objects
+    regions = options.checked_regions
+    needs_watcher = bool(options.events or options.objects or regions)
     parts = takewhile(lambda _: not stop.is_set(), parts_of(sources))
     with polling(models.refresh):
-        for is_alone, group in groupby(parts, lambda part: wants_things or isinstance(part, Live)):
+        for is_alone, group in groupby(parts, lambda part: needs_watcher or isinstance(part, Live)):
             if not is_alone:
                 yield from answer_files(model, group, options.roi, stop)
                 continue
             for part in group:
-                if isinstance(part, Frame):
+                if isinstance(part, Frame) and regions:
+                    yield _check_still(CheckWatcher(model, regions), part)
+                elif isinstance(part, Frame):
                     yield step_of(
                         Failure(part.source, "--events and --objects need a clip or a camera")
                     )
@@ -77,7 +82,14 @@ def watch(
                     )
 
 
-def scene_of(part: Clip | Live, roi: Box | None, is_filled: bool = False) -> Scene:
+def _check_still(watcher: CheckWatcher, still: Frame) -> Step:
+    try:
+        return watcher.see(still)
+    except UnreadableError as error:
+        return step_of(Failure(still.source, str(error)))
+
+
+def scene_of(part: Clip | Live, roi: Box | None, is_filled: bool = False) -> BackgroundScene:
     """A clip is read ahead, so that even its first frames have a background."""
     preview: list[Pixels] = []
     if isinstance(part, Clip):
@@ -89,12 +101,19 @@ def scene_of(part: Clip | Live, roi: Box | None, is_filled: bool = False) -> Sce
                     preview.append(thumbnail(within(read_picture(frame.picture), roi)))
     # What is put on a fixture stays, so there the first frame is likelier to be empty than most.
     alike = [small for small in preview if small.shape == preview[0].shape]
-    return Scene(roi, alike[:1] if is_filled else alike, is_filled)
+    return BackgroundScene(roi, alike[:1] if is_filled else alike, is_filled)
 
 
-def watcher_for(model: CurrentModel, part: Clip | Live, options: WatchOptions) -> Watcher:
+def watcher_for(
+    model: CurrentModel, part: Clip | Live, options: WatchOptions, triggers: Triggers | None = None
+) -> Watcher:
+    if triggers and options.triggered:
+        return TriggeredCheckWatcher(model, options.checked_regions, triggers)
+    if options.regions:
+        return (RestingCheckWatcher if options.events else CheckWatcher)(model, options.regions)
     if options.objects:
-        return ObjectWatcher(model, scene_of(part, options.roi))
+        # Another detector is chosen here, as another `Scene`.
+        return ObjectWatcher(model, scene_of(part, options.roi), options.line, options.latency)
     if options.events:
         return FixtureWatcher(model, scene_of(part, options.roi, is_filled=True), options.roi)
     return FrameWatcher(model, options.roi)

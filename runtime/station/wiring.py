@@ -16,7 +16,9 @@ from ..outputs.interface import Output
 from ..outputs.journal import JournalOutput
 from ..outputs.unknown_pictures import UnknownPicturesOutput
 from ..sources.resolving import Clip, Source, as_live, parts_of
+from .camera import Camera
 from .options import RunOptions
+from .site import Options, Site
 
 
 def open_journal(
@@ -25,13 +27,15 @@ def open_journal(
     """The output for `--journal`, or else for `default`, or in memory if a destination needs it."""
     folder = Path(options.journal) if options.journal else default
     limits = Limits(options.journal_limit, options.journal_days, options.journal_pictures)
-    return JournalOutput(folder, limits, stop) if folder or options.mqtt else None
+    return (
+        JournalOutput(folder, limits, stop) if folder or options.mqtt or options.webhook else None
+    )
 
 
 def open_outputs(
-    options: RunOptions,
+    site: Site[Options],
+    cameras: Sequence[Camera],
     labels: Sequence[str],
-    sources: Sequence[Source],
     stop: threading.Event,
     journal: JournalOutput | None = None,
 ) -> Iterator[Output]:
@@ -39,23 +43,37 @@ def open_outputs(
 
     A caller that uses the journal itself passes what `open_journal` gave it.
     """
+    options = site.options
     if journal := journal or open_journal(options, stop):
         yield journal
-    if options.save:
-        from ..outputs.video import VideoOutput
+    if site.modbus:
+        from ..outputs.modbus import ModbusOutput
 
-        yield VideoOutput(_video_path(Path(options.save), sources), stop)
+        yield ModbusOutput(site.modbus, cameras)
+    sources = [source for camera in site.cameras for source in camera.sources]
+    for camera in site.cameras:
+        if camera.save:
+            from ..outputs.video import VideoOutput
+
+            path = _video_path(camera.save, bool(as_live(camera.sources[-1])), sources)
+            yield VideoOutput(path, stop, camera=camera.name)
     if options.save_unknown:
         yield UnknownPicturesOutput(Path(options.save_unknown), options.unknown_limit, stop)
     if journal and options.mqtt:
         from ..outputs.mqtt import MqttDestination
 
-        yield Delivery(MqttDestination(options.mqtt, options.device_id, options.mqtt_ca), journal)
+        triggers = {str(camera.name): camera.triggers for camera in cameras if camera.is_triggered}
+        broker = MqttDestination(options.mqtt, options.device_id, options.mqtt_ca, triggers)
+        yield Delivery(broker, journal)
+    if journal and options.webhook:
+        from ..outputs.webhook import WebhookDestination
+
+        yield Delivery(WebhookDestination(options.webhook, options.device_id), journal)
     yield ConsoleOutput(options.json, labels, stop, journal)
 
 
-def _video_path(video: Path, sources: Sequence[Source]) -> Path:
-    if video.is_file() and as_live(sources[-1]):
+def _video_path(video: Path, is_live: bool, sources: Sequence[Source]) -> Path:
+    if video.is_file() and is_live:
         # What a camera showed cannot be made again, and a service may just have restarted.
         names = (video.with_stem(f"{video.stem}-{number}") for number in count(2))
         log.info(

@@ -6,7 +6,7 @@ import pytest
 
 from fewsight.runtime import Recognizer, Result
 from fewsight.runtime.detection.background import Background
-from fewsight.runtime.detection.scene import Scene
+from fewsight.runtime.detection.scene import BackgroundScene
 from fewsight.runtime.events import objects
 from fewsight.runtime.inference.loaded_model import LoadedModel
 from fewsight.runtime.sources.frames import Frame
@@ -126,7 +126,9 @@ def test_after_an_outage_a_thing_in_the_same_place_is_judged_again(colour, count
         )
 
     monkeypatch.setattr(objects, "decide", by_colour)
-    watcher = objects.ObjectWatcher(lambda: SimpleNamespace(id=None), Scene(None, [table()]))
+    watcher = objects.ObjectWatcher(
+        lambda: SimpleNamespace(id=None), BackgroundScene(None, [table()])
+    )
     frames = [Frame("", table(((200, 200, 200), 60, 40)), n, n / 10) for n in range(10)]
     frames += [Frame("", table((colour, 60, 40)), n, 600 + n / 10) for n in range(10)]
 

@@ -1,0 +1,154 @@
+"""Named regions, each judged against what it should hold, and when to check them."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+
+from ...toolkit.common.arrays import Pixels
+from ...toolkit.common.errors import UnreadableError
+from ...toolkit.common.parallel import ordered_map
+from ...toolkit.data.pictures import read_picture
+from ..detection.background import LEAST_AREA, changed_share, thumbnail
+from ..detection.crops import Crop
+from ..results import Box, Check, Region, RegionResult, is_expected
+from ..sources.frames import Frame, within
+from .fixture import REST_SECONDS
+from .steps import Classifier, CurrentModel, LastingChange, Overlay, Step, stamped
+from .triggers import Triggers
+
+
+def judge_region(model: Classifier, region: Region, view: Crop) -> RegionResult:
+    """What a region holds, and whether that is what it should."""
+    result = model.recognise([view.pixels])
+    return RegionResult(result, region.expect, is_expected(result, region.expect))
+
+
+def region_pixels(pixels: Pixels, name: str, box: Box | None) -> Pixels:
+    try:
+        return within(pixels, box)
+    except UnreadableError:
+        rows, columns = pixels.shape[:2]
+        raise UnreadableError(
+            f"the region {name!r} reaches outside the picture of {columns} x {rows} pixels"
+        ) from None
+
+
+class CheckWatcher:
+    """A check for each picture and frame. A region that has not changed is not judged again."""
+
+    def __init__(self, model: CurrentModel, regions: Mapping[str, Region]) -> None:
+        self._model, self._regions = model, regions
+        self._views: dict[str, Crop] = {}
+        self._judged: dict[str, tuple[Pixels, RegionResult]] = {}  # with its thumbnail
+        self._change = LastingChange()
+
+    def see(self, frame: Frame) -> Step:
+        pixels = read_picture(frame.picture)
+        for name, region in self._regions.items():
+            inside = region_pixels(pixels, name, region.box)
+            box = region.box or (0, 0, inside.shape[1], inside.shape[0])
+            self._views[name] = Crop(inside, box, frame, True, 0)
+        self._decide(step := Step(frame), frame)
+        for name, region in self._regions.items():
+            found = self._judged[name][1] if name in self._judged else None
+            result, passed = (found.result, found.passed) if found else (None, None)
+            step.overlays.append(Overlay(region.box, result, name, passed))
+        return step
+
+    def finish(self) -> Step:
+        return Step()
+
+    def crops_in_view(self) -> Mapping[Hashable, Crop]:
+        return dict(self._views.items())
+
+    def _decide(self, step: Step, frame: Frame) -> None:
+        self._forget_changed(0)
+        check = self._check(frame)
+        if frame.index is None or self._change.is_news(check.answers, frame.time or 0):
+            check = self._identified(check, step)
+        step.messages.append(check)
+
+    def _forget_changed(self, tolerance: float) -> None:
+        """Drop the answers that no longer stand for what their regions show."""
+        model = self._model()
+        self._judged = {
+            name: (small, found)
+            for name, (small, found) in self._judged.items()
+            if found.result.model == model.id
+            and changed_share(thumbnail(self._views[name].pixels), small) <= tolerance
+        }
+
+    def _check(self, frame: Frame) -> Check:
+        """Judge the regions that have no answer, all with one version of the model."""
+        model = self._model()
+        names = [
+            name
+            for name in self._regions
+            if name not in self._judged or self._judged[name][1].result.model != model.id
+        ]
+
+        def judge(name: str) -> tuple[Pixels, RegionResult]:
+            view = self._views[name]
+            return thumbnail(view.pixels), judge_region(model, self._regions[name], view)
+
+        self._judged.update(zip(names, ordered_map(judge, names, model.workers), strict=True))
+        regions = {}
+        for name, view in self._views.items():
+            found = self._judged[name][1]
+            regions[name] = replace(found, result=stamped(found.result, frame, view.box))
+        return Check(
+            source=frame.source,
+            regions=regions,
+            frame=frame.index,
+            time=frame.time,
+            captured_at=frame.captured_at,
+        )
+
+    def _identified(self, check: Check, step: Step) -> Check:
+        """With an id for it and for each region's result, so that each can be corrected."""
+        regions = {}
+        for name, found in check.regions.items():
+            result = replace(found.result, event_id=uuid.uuid4().hex)
+            regions[name] = replace(found, result=result)
+            step.crops[str(result.event_id)] = [self._views[name].pixels]
+        return replace(check, regions=regions, event_id=uuid.uuid4().hex)
+
+
+class RestingCheckWatcher(CheckWatcher):
+    """A check when the regions have come to rest after a change."""
+
+    def __init__(self, model: CurrentModel, regions: Mapping[str, Region]) -> None:
+        super().__init__(model, regions)
+        self._rest: list[Pixels] = []  # the thumbnails since which nothing has moved
+        self._moved = 0.0
+
+    def _decide(self, step: Step, frame: Frame) -> None:
+        self._forget_changed(LEAST_AREA)
+        now = [thumbnail(view.pixels) for view in self._views.values()]
+        if max(map(changed_share, now, self._rest), default=1) > LEAST_AREA:
+            self._rest, self._moved = now, frame.time or 0
+        is_at_rest = (frame.time or 0) - self._moved >= REST_SECONDS - 1e-6
+        if is_at_rest and len(self._judged) < len(self._regions):
+            step.messages.append(self._identified(self._check(frame), step))
+
+
+class TriggeredCheckWatcher(CheckWatcher):
+    """A check for each trigger, from the first frame that was taken after it."""
+
+    def __init__(
+        self, model: CurrentModel, regions: Mapping[str, Region], triggers: Triggers
+    ) -> None:
+        super().__init__(model, regions)
+        self._triggers = triggers
+
+    def _decide(self, step: Step, frame: Frame) -> None:
+        if not (waiting := self._triggers.waiting_for(frame)):
+            self._forget_changed(LEAST_AREA)
+            return
+        self._judged = {}
+        check = self._check(frame)
+        for trigger in waiting:
+            if answer := self._triggers.answer(trigger, self._identified(check, step)):
+                step.messages.append(answer)

@@ -1,0 +1,70 @@
+"""When, which way and how fast a thing crosses a line."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import dataclass
+from datetime import timedelta
+
+import numpy as np
+
+from ..detection.boxes import centre
+from ..results import Box, Crossing, Direction, Line
+from ..sources.frames import Frame
+
+_SPEED_SECONDS = 0.6  # A live frame's time is uneven, so speed is taken over several.
+
+
+@dataclass(frozen=True)
+class _Sighting:
+    time: float
+    place: np.ndarray
+    is_whole: bool
+
+
+class Trajectory:
+    """Follows the centre of one thing's box until it first crosses the line."""
+
+    def __init__(self, line: Line, latency: float = 0) -> None:
+        """`latency` is the seconds from a frame's exposure to its `captured_at`."""
+        self._start, self._along = np.array(line[:2]), np.subtract(line[2:], line[:2])
+        self._across, self._latency = np.array([-self._along[1], self._along[0]]), latency
+        self._recent: deque[_Sighting] = deque()
+        self.crossing: Crossing | None = None
+
+    def add(self, box: Box, is_whole: bool, frame: Frame) -> None:
+        if self.crossing:
+            return
+        now, recent = _Sighting(frame.time or 0.0, centre(box), is_whole), self._recent
+        recent.append(now)
+        while len(recent) > 2 and now.time - recent[0].time > _SPEED_SECONDS:
+            recent.popleft()
+        if len(recent) < 2 or (before := recent[-2]).time >= now.time:
+            return
+        first, second = (float((s.place - self._start) @ self._across) for s in (before, now))
+        if (first < 0) == (second < 0):
+            return
+        share = first / (first - second)
+        point = before.place + share * (now.place - before.place)
+        if not 0 <= (point - self._start) @ self._along <= self._along @ self._along:
+            return
+        ago = (1 - share) * (now.time - before.time)
+        self.crossing = Crossing(
+            time=round(now.time - ago, 3),
+            at=frame.captured_at and frame.captured_at - timedelta(seconds=ago + self._latency),
+            direction=_direction(self._across * np.sign(second - first)),
+            speed=round(self._speed(), 1),
+        )
+
+    def _speed(self) -> float:
+        # While the edge of the picture cuts a box, its centre moves at half the thing's speed.
+        whole = [sighting for sighting in self._recent if sighting.is_whole]
+        first, *_, last = whole if whole and whole[0].time < whole[-1].time else self._recent
+        return float(np.linalg.norm(last.place - first.place)) / (last.time - first.time)
+
+
+def _direction(towards: np.ndarray) -> Direction:
+    x, y = towards
+    if abs(x) >= abs(y):
+        return "right" if x > 0 else "left"
+    return "down" if y > 0 else "up"

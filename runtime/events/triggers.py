@@ -1,0 +1,104 @@
+"""Requests to look now. Each gets exactly one check: from a later frame, or a failure in time."""
+
+from __future__ import annotations
+
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta, timezone
+
+from ..results import Check
+from ..sources.frames import Frame
+from .steps import Step
+
+LONGEST_ID = 200
+_ROOM = 100
+_STOPPED = "the camera is not being watched"
+
+
+@dataclass(frozen=True, eq=False)
+class Trigger:
+    id: str
+    earliest: datetime  # the `captured_at` of the first frame that may answer it
+    due: float  # on the monotonic clock
+    answer: Future[Check] = field(default_factory=Future)
+
+
+class Triggers:
+    """The open triggers of one camera. Any thread may fire one."""
+
+    def __init__(self, camera: str | None, source: str, deadline: float, latency: float) -> None:
+        self.fault: str | None = None  # While the camera has one, a trigger fails at once.
+        self._camera, self._source = camera, source
+        self._deadline, self._latency = deadline, timedelta(seconds=latency)
+        self._open: list[Trigger] = []  # the oldest first
+        self._changed = threading.Condition()
+        self._report: Callable[[Step], None] | None = None
+        self._is_closed = False
+
+    def fire(self, trigger_id: str | None = None) -> Future[Check]:
+        """Ask for a check. Without an id of the caller's, it gets a random one."""
+        trigger = Trigger(
+            uuid.uuid4().hex if trigger_id is None else trigger_id,
+            datetime.now(timezone.utc) + self._latency,
+            time.monotonic() + self._deadline,
+        )
+        trigger.answer.set_running_or_notify_cancel()  # A caller that gives up cannot cancel it.
+        with self._changed:
+            self._open.append(trigger)
+            if cause := _STOPPED if self._is_closed else self.fault:
+                self._fail(trigger, cause)
+            elif len(self._open) > _ROOM:
+                self._fail(trigger, f"{_ROOM} triggers are already waiting")
+            self._changed.notify()
+        return trigger.answer
+
+    def waiting_for(self, frame: Frame) -> list[Trigger]:
+        """Those that came before the frame was taken."""
+        with self._changed:
+            taken = frame.captured_at
+            return [trigger for trigger in self._open if not taken or taken >= trigger.earliest]
+
+    def answer(self, trigger: Trigger, check: Check) -> Check | None:
+        """Return the check as the caller gets it, or None if the deadline has answered first."""
+        with self._changed:
+            if trigger not in self._open:
+                return None
+            self._open.remove(trigger)
+            check = replace(check, camera=self._camera, trigger_id=trigger.id)
+            trigger.answer.set_result(check)
+            return check
+
+    @contextmanager
+    def accepting(self, report: Callable[[Step], None]) -> Iterator[None]:
+        """Failures go to `report`, from a thread that no camera or encoder can hold up."""
+        self._report = report
+        (thread := threading.Thread(target=self._keep_deadlines, daemon=True)).start()
+        try:
+            yield
+        finally:
+            with self._changed:
+                for trigger in list(self._open):
+                    self._fail(trigger, _STOPPED)
+                self._report, self._is_closed = None, True
+                self._changed.notify()
+            thread.join()
+
+    def _keep_deadlines(self) -> None:
+        with self._changed:
+            while self._report:
+                left = self._open[0].due - time.monotonic() if self._open else None
+                if left is None or left > 0:
+                    self._changed.wait(left)
+                else:
+                    late = f"no frame was judged within the deadline of {self._deadline:g} s"
+                    self._fail(self._open[0], self.fault or late)
+
+    def _fail(self, trigger: Trigger, cause: str) -> None:
+        failure = Check(source=self._source, error=cause, event_id=uuid.uuid4().hex)
+        if (check := self.answer(trigger, failure)) and self._report:
+            self._report(Step(messages=[check], camera=self._camera))

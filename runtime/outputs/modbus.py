@@ -1,0 +1,150 @@
+"""The Modbus TCP server, through which a PLC reads and writes each camera's registers."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import socket
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from ipaddress import IPv4Network, IPv6Network, ip_address
+
+from pymodbus.constants import ExcCodes
+from pymodbus.server import ModbusTcpServer
+from pymodbus.server.requesthandler import ServerRequestHandler
+from pymodbus.simulator import DataType, SimData, SimDevice
+
+from ...toolkit.common.errors import FewsightError
+from ...toolkit.common.progress import log
+from ..events.steps import Step
+from .plc_registers import CameraRegisters, PlcCamera, Register
+
+BLOCK = 100  # A camera's addresses begin at its place in the site file, times this.
+_COIL_FUNCTIONS, _REGISTER_FUNCTIONS = (1, 5, 15), (3, 4, 6, 16, 23)
+_NAMED_STRANGERS = 100
+
+
+@dataclass(frozen=True)
+class ModbusSettings:
+    host: str = "127.0.0.1"
+    port: int = 502
+    allow: Sequence[IPv4Network | IPv6Network] = ()  # With none, only loopback is allowed.
+
+    def allows(self, client: str) -> bool:
+        address = ip_address(client)
+        return any(address in net for net in self.allow) if self.allow else address.is_loopback
+
+
+class ModbusOutput:
+    name, is_lossless = "PLC results", False
+    fault: Exception | None = None
+
+    def __init__(self, settings: ModbusSettings, cameras: Sequence[PlcCamera]) -> None:
+        self.dropped = 0
+        self._blocks = {camera.name: CameraRegisters(camera) for camera in cameras}
+        logging.getLogger("pymodbus").setLevel(logging.CRITICAL)  # It logs each bad request.
+        self._loop = asyncio.new_event_loop()
+        try:
+            self._server = self._loop.run_until_complete(self._listen(settings))
+        except BaseException:
+            self._loop.close()
+            raise
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        log.info("Modbus listens on %s, port %d.", settings.host, settings.port)
+
+    def send(self, step: Step, is_live: bool) -> None:
+        for message in step.messages:
+            self._blocks[step.camera].add(message)
+
+    def close(self) -> None:
+        asyncio.run_coroutine_threadsafe(self._server.shutdown(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+        self.dropped = sum(block.lost for block in self._blocks.values())
+
+    async def _listen(self, settings: ModbusSettings) -> _Server:
+        server = _Server(settings, list(self._blocks.values()))
+        try:
+            # Its own `listen` would swallow the cause of a failure.
+            server.transport = await server.call_create()
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno else "no such address"
+            raise FewsightError(
+                f"Modbus cannot listen on {settings.host}, port {settings.port}: {cause}. "
+                "Choose another modbus.host or modbus.port; a port below 1024 needs privileges."
+            ) from None
+        server.is_listener = True
+        return server
+
+
+class _Memory:
+    """In place of pymodbus's store of values. It answers to every unit id."""
+
+    def __init__(self, blocks: Sequence[CameraRegisters]) -> None:
+        self._blocks = blocks
+
+    async def async_getValues(  # noqa: N802
+        self, _unit: int, function: int, address: int, count: int = 1
+    ) -> list[int] | list[bool] | ExcCodes:
+        if isinstance(block := self._block(function, address, count), ExcCodes):
+            return block
+        if function in _COIL_FUNCTIONS:
+            return [block.coil]
+        return block.read()[address % BLOCK :][:count]
+
+    async def async_setValues(  # noqa: N802
+        self, _unit: int, function: int, address: int, values: list[int] | list[bool]
+    ) -> ExcCodes | None:
+        if isinstance(block := self._block(function, address, len(values)), ExcCodes):
+            return block
+        if function in _COIL_FUNCTIONS and block.camera.is_triggered:
+            block.set_coil(bool(values[0]))
+        elif function in _REGISTER_FUNCTIONS and address % BLOCK >= Register.ACKNOWLEDGE:
+            for offset, value in enumerate(values, address % BLOCK):
+                block.write(Register(offset), value)
+        else:
+            return ExcCodes.ILLEGAL_ADDRESS
+        return None
+
+    def _block(self, function: int, address: int, count: int) -> CameraRegisters | ExcCodes:
+        if function not in _COIL_FUNCTIONS + _REGISTER_FUNCTIONS:
+            return ExcCodes.ILLEGAL_FUNCTION
+        place, offset = divmod(address, BLOCK)
+        size = 1 if function in _COIL_FUNCTIONS else len(Register)
+        if place >= len(self._blocks) or offset + count > size:
+            return ExcCodes.ILLEGAL_ADDRESS
+        return self._blocks[place]
+
+
+class _Server(ModbusTcpServer):
+    def __init__(self, settings: ModbusSettings, blocks: Sequence[CameraRegisters]) -> None:
+        unused = SimDevice(0, SimData(0, datatype=DataType.REGISTERS))
+        super().__init__(unused, address=(settings.host, settings.port))
+        self.context = _Memory(blocks)  # type: ignore[assignment]
+        self._settings, self._strangers = settings, set[str]()
+
+    def callback_new_connection(self) -> ServerRequestHandler:
+        return _Connection(self, None, None, None)
+
+    def admits(self, client: str) -> bool:
+        if self._settings.allows(client):
+            return True
+        if client not in self._strangers and len(self._strangers) < _NAMED_STRANGERS:
+            self._strangers.add(client)
+            log.warning("Modbus refuses %s, which is not in modbus.allow.", client)
+        return False
+
+
+class _Connection(ServerRequestHandler):
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        peer = transport.get_extra_info("peername")
+        if not (peer and self.server.admits(peer[0])):
+            transport.close()  # before anything is read
+            return
+        # A PLC that is switched off closes nothing, and its connections would pile up.
+        transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)

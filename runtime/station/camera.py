@@ -1,0 +1,143 @@
+"""One camera of a running station: its steps, its state and its counts."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Generator
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from typing import Literal
+
+from ...toolkit.common.errors import user_message
+from ...toolkit.common.progress import log
+from ..events.steps import CurrentModel, Step, Watcher, step_of
+from ..events.triggers import Triggers
+from ..results import Check, Message, Missed, Result, SourceChange, answer_of, is_expected
+from ..sources.frames import Failure, source_change
+from ..sources.resolving import Clip, Live, as_live
+from .options import WatchOptions
+from .site import CameraSettings
+from .watching import Models, WatcherFactory, watch, watcher_for
+
+CameraState = Literal["starting", "live", "lost"]
+
+STALL_SECONDS = 8.0
+RESTART_SECONDS = 2.0
+
+
+class Camera:
+    def __init__(self, settings: CameraSettings, models: Models) -> None:
+        self.name, self.settings, self.models = settings.name, settings, models
+        self.options = options = settings.watching  # The page may change them.
+        live = as_live(settings.sources[-1])
+        self.is_live, self.source = bool(live), live.name if live else str(settings.sources[-1])
+        self.triggers = Triggers(self.name, self.source, options.deadline, options.latency)
+        self.make_watcher: WatcherFactory = self.watcher
+        self.state: CameraState = "starting"
+        self.counts: Counter[str] = Counter()  # things by answer, and checks by outcome
+        self._why_lost: str | None = None
+        self._last_frame = time.monotonic()
+        self._last_fault: str | None = None
+        self._is_blind = True
+
+    @property
+    def is_triggered(self) -> bool:
+        return self.options.triggered
+
+    @property
+    def answers_every_frame(self) -> bool:
+        return self.options.mode == "frames"
+
+    @property
+    def fault(self) -> str | None:
+        """Why nothing is being recognised, unless that is because it is starting."""
+        if self.state != "live":
+            return self._why_lost if self.state == "lost" else None
+        # A camera that hangs, in an engine or an output, sends no message.
+        if (silence := time.monotonic() - self._last_frame) > STALL_SECONDS:
+            return f"no picture has been looked at for {silence:.0f} s"
+        return self._last_fault
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether a thing that came now would be judged."""
+        is_seeing = self.state == "live" and not (self.fault or self._is_blind)
+        return is_seeing and self.models.current.id is not None
+
+    def watcher(self, model: CurrentModel, part: Clip | Live, options: WatchOptions) -> Watcher:
+        return watcher_for(model, part, options, self.triggers)
+
+    def run(self, report: Callable[[Step], None], stop: threading.Event, restarts: bool) -> None:
+        """Report every step, until the sources end or `stop` is set.
+
+        With `restarts`, an error is reported as this camera's own, and a live one begins again.
+        """
+        with ExitStack() as stack:
+            if self.is_triggered:
+                stack.enter_context(self.triggers.accepting(lambda s: report(self._counted(s))))
+            with closing(self._steps(stop, restarts)) as steps:
+                for step in steps:
+                    report(self.noted(step))
+            self._lose(self._why_lost or "its source has ended")
+            if self.is_triggered and self.is_live and restarts:
+                stop.wait()  # Its triggers are still owed their failures.
+
+    def noted(self, step: Step) -> Step:
+        """Follow the camera's state, and add its name, verdicts and counts to the messages."""
+        for message in step.messages:
+            if isinstance(message, SourceChange) and message.state == "lost":
+                self._lose(message.error)
+            elif isinstance(message, SourceChange) and message.state == "back":
+                self.state, self._why_lost = "starting", None  # until its first frame
+                self.triggers.fault = None
+            elif isinstance(message, Result) and message.error and self.state != "lost":
+                self._why_lost = message.error  # in case the source ends with it
+        if step.frame and self.state != "lost":
+            self._last_frame, self._last_fault = time.monotonic(), step.fault
+            self.state, self._is_blind, self.triggers.fault = "live", step.is_blind, step.fault
+        return self._counted(step)
+
+    def _lose(self, cause: str | None) -> None:
+        self.state, self._why_lost = "lost", cause
+        self.triggers.fault = f"the camera is lost: {cause}"
+
+    def _counted(self, step: Step) -> Step:
+        step.camera, step.messages = self.name, list(map(self._completed, step.messages))
+        return step
+
+    def _completed(self, message: Message) -> Message:
+        if isinstance(message, Check) and message.event_id:
+            self.counts["passed" if message.passed else "failed"] += 1
+        elif isinstance(message, Missed | Result) and message.type != "result":
+            self.counts[key := "missed" if isinstance(message, Missed) else answer_of(message)] += 1
+            message = replace(message, count=self.counts[key] if self.name else None)
+        if isinstance(message, Result) and self.options.expect:
+            message = replace(message, passed=is_expected(message, self.options.expect))
+        return replace(message, camera=self.name) if self.name else message
+
+    def _steps(self, stop: threading.Event, restarts: bool) -> Generator[Step, None, None]:
+        is_down = False
+        while not stop.is_set():
+            steps = watch(self.models, self.settings.sources, self.options, stop, self.make_watcher)
+            try:
+                with closing(steps):
+                    for step in steps:
+                        if is_down and step.frame:
+                            is_down = False
+                            yield step_of(source_change(self.source, "back"))
+                        yield step
+                return
+            except Exception as error:
+                if not restarts:
+                    raise
+                cause = user_message(error) or repr(error)
+            if not self.is_live:
+                yield step_of(Failure(self.source, cause))
+                return
+            if not is_down:
+                log.warning("The camera %s failed, and is started again: %s", self.name, cause)
+                yield step_of(source_change(self.source, "lost", cause))
+            is_down = True
+            stop.wait(RESTART_SECONDS)

@@ -1,0 +1,63 @@
+"""The models of a site: each folder is opened once, and checked against what cameras expect."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ...toolkit.common.errors import FewsightError
+from ..events.steps import Classifier
+from ..inference.batching import batched
+from ..inference.loaded_model import LoadedModel
+from .options import WatchOptions
+from .site import Site
+from .watching import Models
+
+Opened = TypeVar("Opened", bound=Models)
+
+
+class BatchedModels:
+    """For one of several cameras, whose crops may then share a call of the engine."""
+
+    def __init__(self, models: Models) -> None:
+        self._models = models
+        self._last: tuple[Classifier, Classifier] | None = None  # as it was given, and batched
+
+    @property
+    def current(self) -> Classifier:
+        model, last = self._models.current, self._last
+        if last is None or last[0] is not model:
+            self._last = last = model, batched(model) if isinstance(model, LoadedModel) else model
+        return last[1]
+
+    def refresh(self) -> None:
+        self._models.refresh()
+
+
+def open_models(site: Site[Any], open_one: Callable[[Path], Opened]) -> list[Opened]:
+    """One for each camera. Cameras that name the same folder get the same one."""
+    opened: dict[Path, Opened] = {}
+    for camera in site.cameras:
+        try:
+            if (folder := camera.model.resolve()) not in opened:
+                opened[folder] = open_one(camera.model)
+        except FewsightError as error:
+            if site.file is None:
+                raise
+            raise FewsightError(
+                f"{site.file}: the model of cameras.{camera.name}: {error}"
+            ) from None
+    return [opened[camera.model.resolve()] for camera in site.cameras]
+
+
+def unmet_expectations(options: WatchOptions, model: Classifier) -> Iterator[tuple[str, str]]:
+    """The key and the cause of each `expect` that names what the model can never answer."""
+    labels = model.manifest.labels if isinstance(model, LoadedModel) else []
+    keys = {f"regions.{name}.expect": region.expect for name, region in options.regions.items()}
+    for key, expected in (keys | {"expect": options.expect}).items():
+        for name in expected or ():
+            if name == "empty" and not (model.knows_empty or name in labels):
+                yield key, "the model does not know what empty looks like; see adapt --empty"
+            elif name != "empty" and name not in labels:
+                yield key, f"the model has no class {name!r}"

@@ -1,0 +1,42 @@
+"""A site: cameras, and the options for all of them. The flags of `run` describe one camera."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from ...toolkit.common.errors import UsageError
+from ..sources.resolving import Source, require_reachable_order
+from .options import RunOptions, WatchOptions
+
+if TYPE_CHECKING:
+    from ..outputs.modbus import ModbusSettings
+
+Options = TypeVar("Options", bound=RunOptions)
+
+
+@dataclass(frozen=True)
+class CameraSettings:
+    name: str | None  # None for the camera of the flags
+    model: Path
+    sources: Sequence[Source]
+    watching: WatchOptions
+    save: Path | None = None
+
+
+@dataclass(frozen=True)
+class Site(Generic[Options]):
+    cameras: Sequence[CameraSettings]
+    options: Options
+    modbus: ModbusSettings | None = None
+    file: Path | None = None
+
+
+def site_of_flags(model: Path | None, sources: Sequence[str], options: Options) -> Site[Options]:
+    if model is None or not sources:
+        raise UsageError("Give a MODEL and a SOURCE, or --site FILE.")
+    require_reachable_order(sources)
+    save = Path(options.save) if options.save else None
+    return Site([CameraSettings(None, model, sources, options.watching(), save)], options)

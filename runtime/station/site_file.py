@@ -1,0 +1,391 @@
+"""The site file: its keys, reading it into a `Site`, and saving what was drawn on the page."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, fields, replace
+from difflib import get_close_matches
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Annotated, Any
+
+import tomlkit
+from filelock import FileLock
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    IPvAnyNetwork,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+from tomlkit.exceptions import TOMLKitError
+
+from ...toolkit.choices import EngineName, Precision
+from ...toolkit.common.errors import FewsightError, UsageError
+from ...toolkit.common.files import write_atomically
+from ..outputs.modbus import ModbusSettings
+from ..outputs.mqtt import Broker
+from ..outputs.video import SUFFIXES
+from ..outputs.webhook import webhook_url
+from ..results import Box, Line, Region
+from ..sources.frames import Failure
+from ..sources.resolving import (
+    Clip,
+    Live,
+    LoopedClip,
+    Source,
+    as_live,
+    parts_of,
+    require_reachable_order,
+)
+from .options import WatchMode, WatchOptions
+from .site import CameraSettings, Options, Site
+
+MOST_CAMERAS, MOST_REGIONS = 64, 64
+_LARGEST_FILE = 1_000_000  # bytes
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_PATHS = ("save_unknown", "journal", "mqtt_ca")
+_ADDRESSES: dict[str, Callable[[str], object]] = {"mqtt": Broker.at, "webhook": webhook_url}
+
+
+def _four_numbers(given: object, meaning: str) -> tuple[int, ...]:
+    if not (
+        isinstance(given, list | tuple)
+        and len(given) == 4
+        and all(type(n) is int and 0 <= n < 10**6 for n in given)
+    ):
+        raise ValueError(f"must be [{meaning}] in whole pixels")
+    return tuple(given)
+
+
+def _box(given: object) -> tuple[int, ...]:
+    if 0 in (box := _four_numbers(given, "x, y, width, height"))[2:]:
+        raise ValueError("must have a width and a height above 0")
+    return box
+
+
+def _line(given: object) -> tuple[int, ...]:
+    if (line := _four_numbers(given, "x1, y1, x2, y2"))[:2] == line[2:]:
+        raise ValueError("must have two different ends")
+    return line
+
+
+def _texts(given: object) -> tuple[str, ...]:
+    """One, or a list. A camera's number or an article number needs no quotes."""
+    items = given if isinstance(given, list | tuple) else [given]
+    if not (items and all(type(item) in (str, int) and item != "" for item in items)):
+        raise ValueError("must be a text, or a list of one or more texts")
+    return tuple(map(str, items))
+
+
+def _expected(given: object) -> tuple[str, ...]:
+    if given in ([], ""):
+        raise ValueError('must name a class, or be "empty" for nothing')
+    return _texts(given)
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[\w-]{1,64}", text):
+        raise ValueError("a name has up to 64 letters, digits, - and _")
+    return text
+
+
+Name = Annotated[str, AfterValidator(_name)]
+BoxKey = Annotated[Box, BeforeValidator(_box)]
+LineKey = Annotated[Line, BeforeValidator(_line)]
+ExpectKey = Annotated[tuple[str, ...], BeforeValidator(_expected)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class RegionTable(_Table):
+    box: BoxKey
+    expect: ExpectKey | None = None
+
+
+RegionsKey = Annotated[dict[Name, RegionTable], Field(max_length=MOST_REGIONS)]
+
+
+class _CameraTable(_Table):
+    source: Annotated[tuple[str, ...], BeforeValidator(_texts)]
+    model: str | None = None
+    mode: WatchMode = "frames"
+    roi: BoxKey | None = None
+    regions: RegionsKey = {}
+    line: LineKey | None = None
+    expect: ExpectKey | None = None
+    deadline: Annotated[float, Field(gt=0, le=3600, strict=True)] = WatchOptions.deadline
+    latency: Annotated[float, Field(ge=0, le=60, strict=True)] = WatchOptions.latency
+    save: str | None = None
+
+
+class _ModbusTable(_Table):
+    host: str = ModbusSettings.host
+    port: Annotated[int, Field(ge=1, le=65535, strict=True)] = ModbusSettings.port
+    allow: Annotated[tuple[IPvAnyNetwork, ...], BeforeValidator(_texts)] = ()
+
+    @model_validator(mode="after")
+    def _require_clients(self) -> _ModbusTable:
+        try:
+            is_local = self.host == "localhost" or ip_address(self.host).is_loopback
+        except ValueError:
+            raise ValueError("host must be an IP address of this device, or 0.0.0.0") from None
+        if not (is_local or self.allow):
+            raise ValueError(
+                'Modbus has no login, so this host needs its clients, as allow = ["192.0.2.10"]'
+            )
+        return self
+
+
+class _SiteTable(_Table):
+    """Apart from the first three, each key is a flag, whose limits hold for it."""
+
+    model: str | None = None
+    cameras: Annotated[dict[Name, _CameraTable], Field(min_length=1, max_length=MOST_CAMERAS)]
+    modbus: _ModbusTable | None = None
+    engine: EngineName | None = None
+    precision: Precision | None = None
+    save_unknown: str | None = None
+    unknown_limit: float | None = None
+    journal: str | None = None
+    journal_limit: float | None = None
+    journal_days: float | None = None
+    journal_pictures: bool | None = None
+    mqtt: str | None = None
+    mqtt_ca: str | None = None
+    device_id: str | None = None
+    webhook: str | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class _LiveWithSecret(Live):
+    """It is shown as the site file has it, with its variables in place of their values."""
+
+    template: str
+
+    @property
+    def name(self) -> str:
+        return Live(self.template, self.kind).name
+
+
+class _Faults:
+    """Collects what is wrong with a site file, so that it can all be told at once."""
+
+    def __init__(self, file: Path) -> None:
+        self._file, self._lines = file, list[str]()
+
+    def add(self, key: str, text: str) -> None:
+        self._lines.append(f"{self._file}: {key}{': ' if key else ''}{text.rstrip('.')}.")
+
+    @contextmanager
+    def of(self, key: str) -> Iterator[None]:
+        try:
+            yield
+        except FewsightError as error:
+            text = re.sub(r"(?<!\S)--([a-z-]+)", lambda flag: flag[1].replace("-", "_"), str(error))
+            self.add(key, text.removeprefix(f"{key} "))
+
+    def raise_any(self) -> None:
+        if self._lines:
+            raise UsageError("\n".join(self._lines))
+
+
+def read_site(file: Path, options: Options) -> Site[Options]:
+    """Validate the whole file. A flag that was given wins over the key of its name."""
+    faults, folder = _Faults(file), file.parent
+    table = _validated(_parse(file).unwrap(), faults)
+    cameras = [
+        _camera(name, camera, table.model, folder, faults) for name, camera in table.cameras.items()
+    ]
+    _require_own(cameras, "source", _device, faults)
+    _require_own(cameras, "save", lambda camera: camera.save and camera.save.resolve(), faults)
+    given = {f.name for f in fields(options) if getattr(options, f.name) != f.default}
+    keys = table.model_dump(exclude={"model", "cameras", "modbus", *given}, exclude_none=True)
+    for key, value in keys.items():
+        with faults.of(key):
+            if key in _PATHS:
+                value = _beside(folder, value)
+            elif key in _ADDRESSES:
+                _ADDRESSES[key](value := _expanded(value))
+            options = replace(options, **{key: value})
+    faults.raise_any()
+    modbus = table.modbus and ModbusSettings(
+        table.modbus.host, table.modbus.port, table.modbus.allow
+    )
+    return Site(cameras, options, modbus, file)
+
+
+def save_drawing(file: Path, camera: str, keys: Mapping[str, Any]) -> None:
+    """Set some of a camera's keys, or with None remove them. All else stays as it is written."""
+    file = file.resolve()
+    with FileLock(file.with_name(f".{file.name}.lock")):
+        before, document = file.read_bytes(), _parse(file)
+        if (table := document.get("cameras", {}).get(camera)) is None:
+            raise FewsightError(f"{file.name} no longer has the camera {camera}")
+        for key, value in keys.items():
+            _set(table, key, value)
+        text = tomlkit.dumps(document)
+        _validated(tomlkit.parse(text).unwrap(), _Faults(Path(file.name)))
+        text = text.replace("\n", "\r\n") if b"\r\n" in before else text
+        mode = file.stat().st_mode
+        write_atomically(file, text.encode("utf-8-sig" if before[:1] == b"\xef" else "utf-8"))
+        file.chmod(mode)
+
+
+def regions_of(tables: Mapping[str, RegionTable]) -> dict[str, Region]:
+    return {name: Region(table.box, table.expect) for name, table in tables.items()}
+
+
+def _set(table: Any, key: str, value: Any, is_inline: bool = False) -> None:
+    """Touch only what differs, since a comment goes with the item that it follows."""
+    if value is None or value == {}:
+        table.pop(key, None)
+    elif not isinstance(value, dict):
+        if table.get(key) != value:
+            table[key] = value
+    elif key in table:
+        for name in {*table[key]} - {*value}:
+            del table[key][name]
+        for name, inner in value.items():
+            _set(table[key], name, inner, is_inline=True)
+    else:
+        is_inline = is_inline or isinstance(table, tomlkit.items.InlineTable)
+        new = tomlkit.inline_table() if is_inline else tomlkit.table()
+        for name, inner in value.items():
+            _set(new, name, inner, is_inline=True)
+        table[key] = new
+
+
+def _parse(file: Path) -> tomlkit.TOMLDocument:
+    with file.open("rb") as stream:
+        data = stream.read(_LARGEST_FILE + 1)
+    if len(data) > _LARGEST_FILE:
+        raise UsageError(f"{file} is no site file: it has more than {_LARGEST_FILE:,} bytes.")
+    try:
+        return tomlkit.parse(data.decode("utf-8-sig").replace("\r\n", "\n"))
+    except UnicodeDecodeError:
+        raise UsageError(f"{file} is not saved as UTF-8, as TOML must be.") from None
+    except TOMLKitError as error:
+        hint = " Put a path with backslashes in single quotes." if b"\\" in data else ""
+        raise UsageError(f"{file} is not valid TOML: {error}.{hint}") from None
+
+
+def _validated(content: dict[str, Any], faults: _Faults) -> _SiteTable:
+    try:
+        return _SiteTable.model_validate(content)
+    except ValidationError as error:
+        for fault in error.errors():
+            path = [part for part in fault["loc"] if isinstance(part, str) and part != "[key]"]
+            faults.add(".".join(path), _explanation(fault, path))
+        faults.raise_any()
+        raise
+
+
+def _explanation(fault: ErrorDetails, path: list[str]) -> str:
+    """Without the value, which may be a secret."""
+    if fault["type"] == "extra_forbidden":
+        table = {1: _SiteTable, 2: _ModbusTable, 3: _CameraTable}.get(len(path), RegionTable)
+        keys = list(table.model_fields)  # type: ignore[attr-defined]
+        if len(path) > 1 and path[-1] in _SiteTable.model_fields:
+            return "this key belongs at the top of the file, above the first [table]"
+        near = get_close_matches(path[-1].replace("-", "_"), keys, 1)
+        advice = f"did you mean {near[0]}" if near else f"there are {', '.join(keys)}"
+        return f"there is no such key ({advice})"
+    if fault["type"] == "missing":
+        return "this key is missing"
+    if fault["type"] in ("model_type", "dict_type"):
+        return "must be a table"
+    return fault["msg"].removeprefix("Value error, ").replace("Input should", "must")
+
+
+def _camera(
+    name: str, table: _CameraTable, shared_model: str | None, folder: Path, faults: _Faults
+) -> CameraSettings:
+    key, sources, watching = f"cameras.{name}", list[Source](), WatchOptions()
+    if not (model := table.model or shared_model):
+        faults.add(f"{key}.model", "this key is missing, here and at the top of the file")
+    with faults.of(f"{key}.source"):
+        sources = _sources(table, folder)
+    with faults.of(key):
+        watching = WatchOptions(
+            roi=table.roi,
+            events=table.mode == "events",
+            objects=table.mode == "objects",
+            triggered=table.mode == "triggered",
+            regions=regions_of(table.regions),
+            line=table.line,
+            expect=table.expect,
+            deadline=table.deadline,
+            latency=table.latency,
+        )
+    save = _beside(folder, table.save) if table.save else None
+    if save and save.suffix.lower() not in SUFFIXES:
+        faults.add(f"{key}.save", f"must end in {', '.join(SUFFIXES)}")
+    return CameraSettings(name, _beside(folder, model or ""), sources, watching, save)
+
+
+def _sources(table: _CameraTable, folder: Path) -> list[Source]:
+    sources = [_source(text, folder) for text in table.source]
+    require_reachable_order(sources)
+    parts = list(parts_of(sources))
+    if failure := next((part for part in parts if isinstance(part, Failure)), None):
+        raise UsageError(f"{failure.source}: {failure.error}")
+    if table.mode == "triggered" and any(isinstance(part, Clip) for part in parts):
+        if len(parts) > 1:
+            raise UsageError("a triggered camera takes pictures, one clip or a live source")
+        return [LoopedClip(part.name, "camera") for part in parts if isinstance(part, Clip)]
+    return sources
+
+
+def _source(template: str, folder: Path) -> Source:
+    text = _expanded(template)
+    if live := as_live(text):
+        return live if text == template else _LiveWithSecret(live.address, live.kind, template)
+    if "://" in text:
+        return template  # It is refused, and must not be shown with its secret.
+    path = _beside(folder, template)
+    is_pattern = glob.has_magic(text) and not os.path.lexists(path)
+    return str(_beside(Path(glob.escape(str(folder))), template) if is_pattern else path)
+
+
+def _beside(folder: Path, text: str) -> Path:
+    return folder / os.path.expanduser(text)  # noqa: PTH111  (It never raises.)
+
+
+def _expanded(text: str) -> str:
+    def value(found: re.Match[str]) -> str:
+        if not os.environ.get(found[1]):
+            raise UsageError(f"the environment variable {found[1]} is not set")
+        return os.environ[found[1]]
+
+    return _VARIABLE.sub(value, text)
+
+
+def _device(camera: CameraSettings) -> str | None:
+    """The USB or CSI camera, which can be opened only once."""
+    live = as_live(camera.sources[-1]) if camera.sources else None
+    if live is None or isinstance(live, LoopedClip) or live.kind not in ("camera", "csi"):
+        return None
+    return live.address.partition("?")[0].removeprefix("/dev/video")
+
+
+def _require_own(
+    cameras: list[CameraSettings],
+    key: str,
+    value_of: Callable[[CameraSettings], object],
+    faults: _Faults,
+) -> None:
+    owners: dict[object, str | None] = {}
+    for camera in cameras:
+        if (value := value_of(camera)) and owners.setdefault(value, camera.name) != camera.name:
+            faults.add(f"cameras.{camera.name}.{key}", f"the camera {owners[value]} has it too")
