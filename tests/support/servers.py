@@ -5,7 +5,13 @@ import hashlib
 import shutil
 import socket
 import subprocess
+import threading
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import av
+
+from support.cameras import with_noise
 from support.command import free_port
 from support.needs import lacking
 from support.waiting import wait_until
@@ -58,3 +64,54 @@ def mediamtx(folder, port, password, transport="tcp"):
         "paths: {camera: {}}\n"
     )
     return Server([program("mediamtx"), "mediamtx.yml"], port, folder)
+
+
+@contextmanager
+def publishing_frames(port, picture, rate):
+    """Sends what `picture()` gives to an RTSP server as H.264, and again whenever that is back."""
+    done = threading.Event()
+
+    def publish():
+        address = f"rtsp://127.0.0.1:{port}/camera"
+        settings = {"tune": "zerolatency", "preset": "ultrafast", "crf": "18", "g": "10"}
+        while not done.wait(0.1):
+            with (
+                suppress(av.FFmpegError),
+                av.open(address, "w", "rtsp", {"rtsp_transport": "tcp"}) as output,
+            ):
+                stream = output.add_stream("h264", rate, options=settings)
+                stream.height, stream.width = picture().shape[:2]
+                while not done.wait(1 / rate):
+                    frame = av.VideoFrame.from_ndarray(with_noise(picture(), 3), format="rgb24")
+                    output.mux(stream.encode(frame))
+
+    (thread := threading.Thread(target=publish, daemon=True)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+@contextmanager
+def webhook_receiver(port, status=lambda: 204):
+    """Yields the headers and the body of each request, with the status that it was answered."""
+    requests = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            requests.append((self.headers, body, answer := status()))
+            self.send_response(answer)
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", port), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            yield requests
+        finally:
+            server.shutdown()

@@ -1,0 +1,179 @@
+from ipaddress import ip_network
+from pathlib import Path
+
+import pytest
+
+from fewsight.runtime import FewsightError
+from fewsight.runtime.results import Region
+from fewsight.runtime.station.options import RunOptions
+from fewsight.runtime.station.site_file import read_site, save_drawing
+from support.command import fewsight
+from support.stations import TRAY_REGIONS, site_file
+
+SITE = """\
+model = "parts"                     # paths are relative to this file
+journal = "kept"
+
+[cameras.left]
+source = "rtsp://camera/stream"
+mode = "objects"                    # the belt
+
+[cameras.tray]
+source = "0"
+mode = "triggered"
+
+[cameras.tray.regions]
+# The bolt goes first.
+first = { box = [0, 0, 160, 160], expect = "bolt" }   # M8
+second = { box = [160, 0, 160, 160], expect = ["nut", "empty"] }
+"""
+CAMERA = "model = 'm'\n[cameras.a]\nsource = '0'\n"
+
+
+def read(folder, text, encoding="utf-8", **flags):
+    (file := folder / "site.toml").write_bytes(text.encode(encoding))
+    return read_site(file, RunOptions(site=file, **flags))
+
+
+@pytest.mark.parametrize("text", [SITE, "\ufeff" + SITE.replace("\n", "\r\n")])
+def test_a_site_file_gives_its_cameras_in_order(tmp_path, text):
+    site = read(tmp_path, text)
+
+    left, tray = site.cameras
+    assert (left.name, left.model, left.watching.mode) == ("left", tmp_path / "parts", "objects")
+    assert (tray.sources[0].address, tray.watching.mode) == ("0", "triggered")
+    assert tray.watching.regions == {
+        "first": Region((0, 0, 160, 160), ("bolt",)),
+        "second": Region((160, 0, 160, 160), ("nut", "empty")),
+    }
+    assert Path(site.options.journal) == tmp_path / "kept"
+
+
+def test_a_flag_wins_over_its_key(tmp_path):
+    assert read(tmp_path, SITE, journal="other").options.journal == "other"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CAMERA + "mode = 'object'", "cameras.a.mode: must be 'frames', 'events'"),
+        (CAMERA + "region = 1", "cameras.a.region: there is no such key (did you mean regions)"),
+        (CAMERA + "journal = 'j'", "cameras.a.journal: this key belongs at the top"),
+        (CAMERA + "roi = [0, 0, 0, 5]", "cameras.a.roi: must have a width"),
+        (CAMERA + "roi = '0,0,5,5'", "cameras.a.roi: must be [x, y, width, height]"),
+        (CAMERA + "line = [1, 1, 1, 9]", 'cameras.a: A line needs mode = "objects"'),
+        (CAMERA + "deadline = nan", "cameras.a.deadline: must be"),
+        (CAMERA + "save = 'a.avi'", "cameras.a.save: must end in .mp4"),
+        (CAMERA + "regions.b = { expect = 'x' }", "cameras.a.regions.b.box: this key is missing"),
+        (CAMERA + "expect = []", 'cameras.a.expect: must name a class, or be "empty"'),
+        (CAMERA + "[cameras.b]\nsource = 0", "cameras.b.source: the camera a has it too"),
+        (CAMERA + "[cameras.'b/#']\nsource = 1", "cameras.b/#: a name has up to 64 letters"),
+        (CAMERA + "[modbus]\nhost = '0.0.0.0'", "modbus: Modbus has no login"),
+        (CAMERA + "[modbus]\nallow = ['plc']", "modbus.allow: value is not a valid IPv4"),
+        (CAMERA + "source = '1'", "not valid TOML"),
+        (CAMERA.replace("'0'", "'absent.mp4'"), "absent.mp4: no such file or folder"),
+        (CAMERA.replace("'0'", "'rtsp://u:${NOT_SET}@h'"), "source: the environment variable NOT_"),
+        (CAMERA.replace("model = 'm'", ""), "cameras.a.model: this key is missing"),
+        ("journal_days = 0\n" + CAMERA, "journal_days: must be between"),
+        ("mqtt = 'broker'\n" + CAMERA, "mqtt: needs mqtt[s]://"),
+        ("webhook = 'ftp://host'\n" + CAMERA, "webhook: needs an address"),
+        ("", "cameras: this key is missing"),
+        (" " * 1_000_001, "is no site file"),
+    ],
+    ids=lambda text: text[-30:],
+)
+def test_a_fault_names_its_key(tmp_path, text, message):
+    with pytest.raises(FewsightError) as refusal:
+        read(tmp_path, text)
+
+    assert message in str(refusal.value)
+
+
+def test_a_file_that_is_not_utf_8_is_told_so(tmp_path):
+    with pytest.raises(FewsightError, match="UTF-8"):
+        read(tmp_path, SITE, "utf-16")
+
+
+def test_all_faults_are_told_at_once(tmp_path):
+    with pytest.raises(FewsightError) as refusal:
+        read(tmp_path, CAMERA + "mode = 1\nroi = 2\n[modbus]\nport = 0")
+
+    assert len(str(refusal.value).splitlines()) == 3
+
+
+def test_a_secret_comes_from_the_environment_and_is_not_shown(tmp_path, monkeypatch):
+    monkeypatch.setenv("KEY", "s3cret")
+
+    (camera,) = read(tmp_path, CAMERA.replace("'0'", "'rtsp://host/${KEY}/a'")).cameras
+
+    (live,) = camera.sources
+    assert (live.address, live.name) == ("rtsp://host/s3cret/a", "rtsp://host/${KEY}/a")
+
+
+def test_modbus_is_for_loopback_unless_clients_are_allowed(tmp_path):
+    local = read(tmp_path, CAMERA + "[modbus]").modbus
+    shared = read(tmp_path, CAMERA + "[modbus]\nhost = '0.0.0.0'\nallow = '192.0.2.0/28'").modbus
+
+    assert local.host == "127.0.0.1"
+    assert (local.allows("127.0.0.1"), local.allows("192.0.2.1")) == (True, False)
+    assert shared.allow == (ip_network("192.0.2.0/28"),)
+    assert [shared.allows(a) for a in ("192.0.2.15", "192.0.2.16", "::1")] == [True, False, False]
+
+
+@pytest.mark.parametrize(("start", "end"), [("", "\n"), ("\ufeff", "\r\n")])
+def test_saving_a_drawing_changes_nothing_else(tmp_path, start, end):
+    (file := tmp_path / "site.toml").write_bytes((start + SITE.replace("\n", end)).encode())
+    file.chmod(0o600)
+    regions = {
+        "first": {"box": [5, 6, 70, 80], "expect": "bolt"},
+        "third": {"box": [1, 2, 3, 4], "expect": 'a "b"'},
+    }
+
+    save_drawing(file, "tray", {"regions": regions})
+
+    expected = SITE.replace("0, 0, 160, 160", "5, 6, 70, 80").partition("second")[0]
+    expected += 'third = {box = [1, 2, 3, 4], expect = "a \\"b\\""}\n'
+    assert file.read_bytes().decode() == start + expected.replace("\n", end)
+    assert file.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    "camera",
+    [
+        "[cameras.a]\nsource = '0'\n[cameras.b]\nsource = '1'",
+        "[cameras]\na = { source = '0' }",
+        "cameras.a.source = '0'",
+        "[cameras.a]\nsource = '0'\n[modbus]\n[cameras.a.regions.old]\nbox = [1, 1, 1, 1]",
+    ],
+)
+def test_regions_can_be_saved_however_the_camera_is_written(tmp_path, camera):
+    (file := tmp_path / "site.toml").write_text(f"model = 'm'\n{camera}")
+
+    for keys, regions, roi in [
+        ({"regions": {"new": {"box": [1, 2, 3, 4]}}}, {"new": Region((1, 2, 3, 4))}, None),
+        ({"regions": None, "roi": [4, 3, 2, 1]}, {}, (4, 3, 2, 1)),
+    ]:
+        save_drawing(file, "a", keys)
+
+        watching = read_site(file, RunOptions(site=file)).cameras[0].watching
+        assert (watching.regions, watching.roi) == (regions, roi)
+
+
+@pytest.mark.parametrize(
+    ("expect", "message"), [("rde", "has no class 'rde'"), ("empty", "adapt --empty")]
+)
+def test_an_expectation_that_the_model_cannot_meet_is_refused(model, tmp_path, expect, message):
+    regions = TRAY_REGIONS.replace('"red"', f'"{expect}"')
+    file = site_file(tmp_path, model, "[cameras.tray]\nsource = 'site.toml'", regions)
+
+    refusal = fewsight("run", "--site", file, status=2).stderr
+
+    assert "cameras.tray.regions.first.expect" in refusal
+    assert message in refusal
+
+
+@pytest.mark.parametrize(
+    "arguments", [[], ["shop"], ["shop", "--site=s.toml"], ["--site=s.toml", "--objects"]]
+)
+def test_a_run_takes_a_site_or_the_flags(arguments):
+    assert "--site" in fewsight("run", *arguments, status=2).stderr
