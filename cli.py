@@ -38,6 +38,7 @@ app = typer.Typer(
 )
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model folder.")]
+ModelUnlessSite = Annotated[Path | None, Argument(metavar="MODEL", help="A model folder.")]
 Data = Annotated[Path, Argument(metavar="DATA", help="Class folders, or a benchmark.")]
 JournalFolder = Annotated[
     Path, Argument(metavar="JOURNAL", help="The folder of --journal, or the one that serve names.")
@@ -243,32 +244,40 @@ def rollback(
         "run shop photos/ clip.mp4",
         "run shop 'in/**/*.jpg' --json",
         "run shop 0 --events --mqtt mqtt://broker",
+        "run --site site.toml",
     )
 )
 @with_flags(RunOptions)
 def run(
-    model: Model,
-    sources: Annotated[
-        list[str],
-        Argument(metavar="SOURCE...", help="Pictures, folders, globs, clips, or a camera."),
-    ],
     options: RunOptions,
+    model: ModelUnlessSite = None,
+    sources: Annotated[
+        list[str] | None,
+        Argument(metavar="SOURCE...", help="Pictures, folders, globs, clips, or a camera."),
+    ] = None,
 ) -> None:
     """Recognise pictures, every frame of clips, or the things that pass a camera.
 
     A camera is a number, /dev/video*, rtsp://, http://, csi://0 or a GStreamer pipeline.
+    For several cameras, named regions, triggers or a PLC, give --site in place of both arguments.
     """
     from .runtime.station import loop
 
-    raise typer.Exit(not loop.run(model, sources, options))
+    raise typer.Exit(not loop.run(model, sources or [], options))
 
 
-@app.command(epilog=example("serve shop 0", "serve shop csi://0 --objects --host 0.0.0.0"))
+@app.command(
+    epilog=example(
+        "serve shop 0", "serve shop csi://0 --objects --host 0.0.0.0", "serve --site site.toml"
+    )
+)
 @with_flags(ServeOptions)
 def serve(
-    model: Model,
-    source: Annotated[str, Argument(metavar="SOURCE", help="A camera, or a clip to loop.")],
     options: ServeOptions,
+    model: ModelUnlessSite = None,
+    source: Annotated[
+        str | None, Argument(metavar="SOURCE", help="A camera, or a clip to loop.")
+    ] = None,
 ) -> None:
     """Watch a camera as run does, and teach it from a browser.
 

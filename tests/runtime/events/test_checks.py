@@ -14,6 +14,8 @@ from support.drawing import save_classes, swatches
 from support.stations import TRAY_REGIONS, site_file, tray
 from support.waiting import HANG_SECONDS
 
+KINDS = ("good", "defective")
+
 
 def checks(folder, model, source, *keys, status=0, regions=TRAY_REGIONS):
     file = site_file(folder, model, f"[cameras.tray]\nsource = '{source}'", *keys, regions)
@@ -146,6 +148,3 @@ def test_taught_only_good_cookies_it_fails_the_broken_ones(data, tmp_path):
     print(passed)
     assert passed["good"] >= 24
     assert passed["defective"] <= 6
-
-
-KINDS = ("good", "defective")

@@ -91,13 +91,18 @@ def test_a_thing_that_moves_further_than_its_length_each_frame_is_one(events):
     "frames",
     [
         [table(light=1 - 0.03 * step) for step in range(15)] + [table(light=1.3)] * 20,
-        [table(("red", 60, 40))],
         [table(light=0.02)] * 10,
     ],
-    ids=["light", "flicker", "blackout"],
+    ids=["light", "blackout"],
 )
 def test_what_is_no_thing_gives_no_event(events, frames):
     assert events(EMPTY + frames + EMPTY) == []
+
+
+def test_what_shows_in_one_frame_is_no_event_but_is_reported_as_missed(events):
+    (missed,) = events([*EMPTY, table(("red", 60, 40)), *EMPTY])
+
+    assert (missed.type, missed.frame, missed.reason) == ("missed", 35, "it was in view too briefly")
 
 
 def test_the_place_that_a_thing_leaves_is_no_thing(events):

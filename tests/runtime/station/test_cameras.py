@@ -5,6 +5,7 @@ import threading
 from contextlib import closing
 
 import pytest
+from PIL import Image
 
 from fewsight.runtime import FewsightError, Result
 from fewsight.runtime.adaptation import editing
@@ -118,8 +119,6 @@ def test_models_with_one_encoder_share_its_engine(model, tmp_path):
 
 
 def test_the_table_and_the_journal_show_each_region(model, tmp_path):
-    from PIL import Image
-
     Image.fromarray(tray("red", "yellow")).save(tmp_path / "a.png")
     keys = "journal = 'kept'\n[cameras.tray]\nsource = 'a.png'"
 
