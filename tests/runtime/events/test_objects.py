@@ -102,7 +102,11 @@ def test_what_is_no_thing_gives_no_event(events, frames):
 def test_what_shows_in_one_frame_is_no_event_but_is_reported_as_missed(events):
     (missed,) = events([*EMPTY, table(("red", 60, 40)), *EMPTY])
 
-    assert (missed.type, missed.frame, missed.reason) == ("missed", 35, "it was in view too briefly")
+    assert (missed.type, missed.frame, missed.reason) == (
+        "missed",
+        35,
+        "it was in view too briefly",
+    )
 
 
 def test_the_place_that_a_thing_leaves_is_no_thing(events):

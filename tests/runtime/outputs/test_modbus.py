@@ -1,4 +1,6 @@
+import random
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from datetime import datetime, timedelta, timezone
 from ipaddress import ip_network
@@ -155,30 +157,32 @@ def test_mbpoll_drives_1000_cycles_with_no_lost_doubled_or_torn_result(model, tm
         jpeg(tray("blue", "green")): (KNOWN, 0, 0, 0b01),
         jpeg(tray("red", "yellow")): (UNKNOWN, 65535, 0, 0b10),
     }
-    pictures, port, sent = list(trays), free_port(), []
+    pictures, port, names = list(trays), free_port(), "abcd"
 
-    def picture():
-        sent.append(pictures[len(sent) % 3])
-        return sent[-1]
+    def drive(place):
+        """mbpoll pauses after it connects, so four cameras are driven side by side."""
+        plc, results = Plc(port, place), []
+        plc.wait(lambda seen: seen.ready)
+        plc.write(NEXT_TRIGGER_ID, 5001)
+        for cycle in range(1, 251):
+            plc.pulse()
+            results.append(plc.wait(lambda seen: not seen.busy))
+            plc.write(ACKNOWLEDGE, results[-1].number, 5001 + cycle)
+        last = plc.read()
+        assert (last.status, last.waiting, last.lost) == (0, 0, 0)
+        return results
 
-    with mjpeg_camera(free_port(), picture, rate=60) as address:
+    with mjpeg_camera(free_port(), lambda: random.choice(pictures), rate=30) as address:
         keys = f"[cameras.tray]\nsource = '{address}'\nmode = 'triggered'\ndeadline = 600"
-        file = site_file(tmp_path, model, keys, TRAY_REGIONS, f"[modbus]\nport = {port}")
-        with running("run", "--site", file, "--json") as run:
-            plc, results = Plc(port), []
-            plc.wait(lambda seen: seen.ready)
-            plc.write(NEXT_TRIGGER_ID, 5001)
-            for cycle in range(1, 1001):
-                plc.pulse()
-                results.append(plc.wait(lambda seen: not seen.busy))
-                plc.write(ACKNOWLEDGE, results[-1].number, 5001 + cycle)
-            last = plc.read()
+        cameras = [(keys + TRAY_REGIONS).replace(".tray", f".{name}") for name in names]
+        file = site_file(tmp_path, model, *cameras, f"[modbus]\nport = {port}")
+        with running("run", "--site", file, "--json") as run, ThreadPoolExecutor(4) as pool:
+            found = list(pool.map(drive, range(4)))
             stopped(run)
 
-    assert [(r.number, r.trigger_id) for r in results] == [(n, 5000 + n) for n in range(1, 1001)]
-    assert (last.status, last.waiting, last.lost) == (0, 0, 0)
-    shown = [(r.status, r.class_id, r.passed, r.failed_regions) for r in results]
-    assert set(shown) == set(trays.values())
-    assert [(row["trigger_id"], row["passed"]) for row in run.rows] == [
-        (str(r.trigger_id), bool(r.passed)) for r in results
-    ]
+    for name, results in zip(names, found, strict=True):
+        assert [(r.number, r.trigger_id) for r in results] == [(n, 5000 + n) for n in range(1, 251)]
+        shown = {(r.status, r.class_id, r.passed, r.failed_regions) for r in results}
+        assert shown == set(trays.values())
+        printed = [(row["trigger_id"], row["passed"]) for row in run.rows if row["camera"] == name]
+        assert printed == [(str(r.trigger_id), bool(r.passed)) for r in results]
