@@ -139,7 +139,7 @@ class Missed:
 
 
 @dataclass(frozen=True)
-class Region:
+class NamedRegion:
     """A part of the picture, and what it should hold."""
 
     box: Box | None  # None for the whole picture

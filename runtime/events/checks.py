@@ -12,14 +12,14 @@ from ...toolkit.common.parallel import ordered_map
 from ...toolkit.data.pictures import read_picture
 from ..detection.background import LEAST_AREA, changed_share, thumbnail
 from ..detection.crops import Crop
-from ..results import Box, Check, Region, RegionResult, is_expected
+from ..results import Box, Check, NamedRegion, RegionResult, is_expected
 from ..sources.frames import Frame, within
 from .fixture import REST_SECONDS
 from .steps import Classifier, CurrentModel, LastingChange, Overlay, Step, stamped
 from .triggers import Triggers
 
 
-def judge_region(model: Classifier, region: Region, view: Crop) -> RegionResult:
+def judge_region(model: Classifier, region: NamedRegion, view: Crop) -> RegionResult:
     """What a region holds, and whether that is what it should."""
     result = model.recognise([view.pixels])
     return RegionResult(result, region.expect, is_expected(result, region.expect))
@@ -38,7 +38,7 @@ def region_pixels(pixels: Pixels, name: str, box: Box | None) -> Pixels:
 class CheckWatcher:
     """A check for each picture and frame. A region that has not changed is not judged again."""
 
-    def __init__(self, model: CurrentModel, regions: Mapping[str, Region]) -> None:
+    def __init__(self, model: CurrentModel, regions: Mapping[str, NamedRegion]) -> None:
         self._model, self._regions = model, regions
         self._views: dict[str, Crop] = {}
         self._judged: dict[str, tuple[Pixels, RegionResult]] = {}  # with its thumbnail
@@ -119,7 +119,7 @@ class CheckWatcher:
 class RestingCheckWatcher(CheckWatcher):
     """A check when the regions have come to rest after a change."""
 
-    def __init__(self, model: CurrentModel, regions: Mapping[str, Region]) -> None:
+    def __init__(self, model: CurrentModel, regions: Mapping[str, NamedRegion]) -> None:
         super().__init__(model, regions)
         self._rest: list[Pixels] = []  # the thumbnails since which nothing has moved
         self._moved = 0.0
@@ -138,7 +138,7 @@ class TriggeredCheckWatcher(CheckWatcher):
     """A check for each trigger, from the first frame that was taken after it."""
 
     def __init__(
-        self, model: CurrentModel, regions: Mapping[str, Region], triggers: Triggers
+        self, model: CurrentModel, regions: Mapping[str, NamedRegion], triggers: Triggers
     ) -> None:
         super().__init__(model, regions)
         self._triggers = triggers

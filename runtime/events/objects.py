@@ -116,7 +116,7 @@ class ObjectWatcher:
 
     def _new_thing(self, old: _Thing | None) -> _Thing:
         trajectory = Trajectory(self._line, self._latency) if self._line else None
-        return _Thing(trajectory, earlier=old and (old.result or old.earlier))
+        return _Thing(trajectory, earlier=(old.result or old.earlier) if old else None)
 
     def _follow(self, track: Track, thing: _Thing) -> None:
         scene = self._scene

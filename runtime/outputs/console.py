@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from ...toolkit.common.text import percent, printable
 from ..events.steps import Step
-from ..results import Cleared, Message, Result, SourceChange
+from ..results import Check, Cleared, Message, Missed, Result, SourceChange, answer_of
 from .interface import QueuedOutput
 from .journal import JournalOutput
 
@@ -77,42 +77,71 @@ class _Table:
 
     def __init__(self, labels: Sequence[str]) -> None:
         self._width = max(len(printable(label)) for label in ["nearest", *labels])
-        self._stretch: _Stretch | None = None
+        self._stretches: dict[str | None, _Stretch] = {}  # by camera
+        self._checked: dict[str | None, tuple[str, ...]] = {}  # the answers of its last check
 
     def header(self) -> str:
         return self._row("answer", "confidence", "unknown score", "nearest", "source")
 
     def add(self, message: Message) -> list[str]:
-        source = printable(message.source or "")
+        camera, source = message.camera, _origin(message)
         if isinstance(message, SourceChange):
             cause = f": {printable(message.error)}" if message.error else ""
             if message.state == "moved" and not cause:
                 cause = ": the camera has moved"
-            return [*self.finish(), self._row(message.state, "", "", "", source + cause)]
+            return [*self._end(camera), self._row(message.state, "", "", "", source + cause)]
         if isinstance(message, Cleared):
             return [self._row("empty", "", "", "", f"{source}  {message.time:.1f} s")]
+        if isinstance(message, Missed):
+            place = f"{source}  {message.time:.1f} s: {message.reason}"
+            return [self._row("missed", "", "", "", place)]
+        if isinstance(message, Check):
+            return self._check_rows(message)
         if message.status == "error":
-            return [*self.finish(), self._row("error", "", "", "", f"{source}: {message.error}")]
-        if self._stretch and _key(self._stretch.first) == _key(message):
-            self._stretch.add(message)
+            row = self._row("error", "", "", "", f"{source}: {message.error}")
+            return [*self._end(camera), row]
+        if (stretch := self._stretches.get(camera)) and _key(stretch.first) == _key(message):
+            stretch.add(message)
             return []
-        rows, stretch = self.finish(), _Stretch(message, message)
+        rows, stretch = self._end(camera), _Stretch(message, message)
         stretch.add(message)
-        self._stretch = stretch if message.frame is not None and message.type == "result" else None
+        if is_open := message.frame is not None and message.type == "result":
+            self._stretches[camera] = stretch
         # A live answer is shown when it begins, since nobody knows when it will end.
-        return rows if self._stretch and not message.captured_at else [*rows, self._summed(stretch)]
+        return rows if is_open and not message.captured_at else [*rows, self._summed(stretch)]
 
     def finish(self) -> list[str]:
-        stretch, self._stretch = self._stretch, None
+        return [row for camera in list(self._stretches) for row in self._end(camera)]
+
+    def _end(self, camera: str | None) -> list[str]:
+        stretch = self._stretches.pop(camera, None)
         return [self._summed(stretch)] if stretch and not stretch.first.captured_at else []
 
+    def _check_rows(self, check: Check) -> list[str]:
+        """Of the checks of every frame, only those whose answers have changed get a row."""
+        if not check.event_id and self._checked.get(check.camera) == check.answers:
+            return []
+        self._checked[check.camera] = check.answers
+        faults = [
+            f"{name}: {answer_of(found.result)}, not {' or '.join(found.expected or ['a class'])}"
+            for name, found in check.regions.items()
+            if not found.passed
+        ]
+        parts = [_origin(check), None if check.time is None else f"{check.time:.1f} s"]
+        parts += [check.trigger_id and f"trigger {check.trigger_id}", check.error, *faults]
+        place = printable("  ".join(filter(None, parts)))
+        return [self._row("pass" if check.passed else "fail", "", "", "", place)]
+
     def _summed(self, stretch: _Stretch) -> str:
-        first, place = stretch.first, printable(stretch.first.source or "")
-        if first.type == "event" or first.captured_at:
+        first, place = stretch.first, _origin(stretch.first)
+        if crossing := first.crossing:
+            place += f"  {crossing.time:.2f} s, {crossing.direction} at {crossing.speed:.0f} px/s"
+        elif first.type == "event" or first.captured_at:
             place += f"  {first.time:.1f} s"
         elif first.frame is not None:
             place += f"  {first.time:.1f}-{stretch.last.time:.1f} s, {stretch.count} frame(s)"
         place += "".join(printable(f"  {key}={value}") for key, value in first.data.items())
+        place += {True: "  pass", False: "  fail", None: ""}[first.passed]
         return self._row(
             printable(first.label or first.status),
             percent(stretch.confidence / stretch.count) if first.label else "",
@@ -124,6 +153,10 @@ class _Table:
     def _row(self, answer: str, confidence: str, score: str, nearest: str, source: str) -> str:
         width = self._width
         return f"{answer:{width}}  {confidence:>10}  {score:>13}  {nearest:{width}}  {source}"
+
+
+def _origin(message: Message) -> str:
+    return printable(": ".join(filter(None, [message.camera, message.source])))
 
 
 def _key(result: Result) -> object:

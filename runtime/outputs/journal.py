@@ -7,10 +7,11 @@ import threading
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from ...toolkit.common.arrays import Pixels
 from ...toolkit.common.progress import log
@@ -22,12 +23,12 @@ from ..journal import writer
 from ..journal.database import JournalError
 from ..journal.entries import SIDE, STILL, NewEntry
 from ..journal.writer import JournalWriter, Limits, is_worth_keeping
-from ..results import Box, Result
+from ..results import Box, Check, Result
 from ..sources.frames import Frame, within
 from .frame_selection import FrameSelector
 from .interface import QueuedOutput
 
-_ROOM, _PICTURE_ROOM, _BATCH = 10_000, 32, 100
+_ROOM, _PICTURE_ROOM, _BATCH = 10_000, 64, 100
 _RETRY_SECONDS, _TRIM_SECONDS, _POLL = 2.0, 10.0, 0.02
 
 
@@ -81,11 +82,13 @@ class JournalOutput(QueuedOutput[_Item]):
 
     def items_of(self, step: Step) -> list[_Item]:
         items, has_pictures = [], self.journal and self.journal.keeps_pictures
-        for message in (message.to_dict() for message in step.messages):
+        for message, is_published in _messages_of(step):
             is_kept = bool(self.journal) and is_worth_keeping(message)
+            is_kept &= "event_id" in message or message["type"] != "check"
             views = step.crops.get(str(message.get("event_id")), ()) if has_pictures else ()
-            if is_kept or self.is_behind:  # Each destination has a test there.
-                items.append(_Item(NewEntry(message, is_kept=is_kept), views, False))
+            if is_kept or (is_published and self.is_behind):  # Each destination has a test there.
+                entry = NewEntry(message, is_kept=is_kept, is_published=is_published)
+                items.append(_Item(entry, views, False))
         return items
 
     def add_upload(self, result: Result, picture: Pixels) -> Result:
@@ -141,8 +144,9 @@ class JournalOutput(QueuedOutput[_Item]):
             if not (step.frame and isinstance(result, Result)) or result.event_id or result.error:
                 continue
             picture = partial(_region, step.frame, result.box)
-            camera = getattr(result, "camera", None)
-            if result.frame is None or self._frames[camera].is_worth_keeping(result, picture):
+            if result.frame is None or self._frames[result.camera].is_worth_keeping(
+                result, picture
+            ):
                 event_id = uuid.uuid4().hex
                 step.messages[place] = replace(result, event_id=event_id)
                 step.crops[event_id] = step.crops.get(STILL) or [picture()]
@@ -160,7 +164,8 @@ class JournalOutput(QueuedOutput[_Item]):
             while not batch[-1].is_live and self._must_wait(len(batch)):
                 self._stop.wait(_POLL)
             if not self._write_to_disk(entries):
-                self._memory.add([replace(e, is_kept=False, pictures=()) for e in entries])
+                published = (entry for entry in entries if entry.is_published)
+                self._memory.add([replace(e, is_kept=False, pictures=()) for e in published])
                 self.dropped += sum(entry.is_kept for entry in entries)
         finally:
             for item in batch:
@@ -194,6 +199,15 @@ class JournalOutput(QueuedOutput[_Item]):
             self.error = None
         self._due = time.monotonic() + (_RETRY_SECONDS if self.error else _TRIM_SECONDS)
         return True
+
+
+def _messages_of(step: Step) -> Iterator[tuple[dict[str, Any], bool]]:
+    """With whether each is published. A check's regions are also kept singly, to be corrected."""
+    for message in step.messages:
+        if isinstance(message, Check) and message.event_id:
+            for name, found in message.regions.items():
+                yield found.to_dict() | {"camera": message.camera, "region": name}, False
+        yield message.to_dict(), True
 
 
 def _region(frame: Frame, box: Box | None) -> Pixels:

@@ -1,4 +1,4 @@
-"""Messages to an MQTT broker, which acknowledges each one."""
+"""Messages to an MQTT broker, which acknowledges each one, and triggers from it."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ import ssl
 import sys
 import threading
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
@@ -17,6 +18,8 @@ from urllib.parse import quote, unquote, urlsplit
 from ...toolkit.common.errors import FewsightError, UsageError
 from ...toolkit.common.progress import log
 from ...toolkit.common.validation import StrPath
+from ..events.triggers import LONGEST_ID, Triggers
+from ..results import Check
 
 _KEEP_ALIVE = 5
 _TOPICS = {"result": "results", "event": "events", "check": "checks"}  # else the type itself
@@ -56,7 +59,15 @@ class Broker:
 class MqttDestination:
     name, batch = "MQTT messages", 20
 
-    def __init__(self, url: str, device: str | None, authority: StrPath | None) -> None:
+    def __init__(
+        self,
+        url: str,
+        device: str | None,
+        authority: StrPath | None,
+        triggers: Mapping[str, Triggers] | None = None,
+    ) -> None:
+        """`triggers` are those of each triggered camera, by its name."""
+        self._triggers = triggers or {}
         self._broker = broker = Broker.at(url)
         device = platform.node() if device is None else device
         if not 0 < len(device) <= 200:
@@ -118,6 +129,7 @@ class MqttDestination:
         client.will_set(f"{self._root}/availability", "offline", qos=1, retain=True)
         client.reconnect_delay_set(1, 2)
         client.on_connect, client.on_publish = self._on_connect, self._on_publish
+        client.on_message = self._on_trigger
         client.on_connect_fail = lambda *_: self._note_absence(
             str(sys.exc_info()[1] or "no answer")
         )
@@ -140,8 +152,24 @@ class MqttDestination:
             self._note_absence(f"it refuses the connection: {reason}")
             return
         log.info("Publishing to %s/ on %s.", self._root, self._broker.host)
+        if self._triggers:  # Whoever has heard "online" may trigger.
+            self._client.subscribe(f"{self._root}/trigger/+", qos=1)
         self._announce("online")
         self._is_connected, self._has_warned = True, False
+
+    def _on_trigger(self, _client: Any, _data: Any, message: Any) -> None:
+        if message.retain:  # It is from before this connection, and would come again with each.
+            return
+        camera, trigger_id = message.topic.rpartition("/")[2], _trigger_id(message.payload)
+        if camera not in self._triggers:
+            cause = f"there is no triggered camera {camera[:100]!r}"
+        elif len(trigger_id) > LONGEST_ID:
+            cause = f"an id may have {LONGEST_ID} characters"
+        else:
+            self._triggers[camera].fire(trigger_id or None)
+            return
+        refusal = Check(source=None, trigger_id=trigger_id[:LONGEST_ID], error=cause)
+        self._publish(_TOPICS["check"], json.dumps(refusal.to_dict() | {"device": self._device}))
 
     def _on_publish(self, *_: Any) -> None:
         with self._changed:
@@ -158,3 +186,12 @@ class MqttDestination:
                 broker.port,
                 cause,
             )
+
+
+def _trigger_id(payload: bytes) -> str:
+    """The payload itself, or the `id` of a JSON object."""
+    text = payload[:10_000].decode("utf-8-sig", "replace").strip()
+    with suppress(ValueError, RecursionError):
+        if isinstance(fields := json.loads(text), dict):
+            return "" if fields.get("id") is None else str(fields["id"])
+    return text

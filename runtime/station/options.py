@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from ...toolkit.choices import EngineName, Precision
 from ...toolkit.common.errors import UsageError
 from ...toolkit.common.validation import Help, StrPath, check_fields
-from ..results import Box, Expected, Line, Region
+from ..results import Box, Expected, Line, NamedRegion
 
 WatchMode = Literal["frames", "events", "objects", "triggered"]
 Roi = Annotated[str | None, Help("Look only at this part, in pixels.", metavar="X,Y,W,H")]
@@ -22,7 +22,7 @@ class WatchOptions:
     events: bool = False
     objects: bool = False
     triggered: bool = False
-    regions: Mapping[str, Region] = field(default_factory=dict)
+    regions: Mapping[str, NamedRegion] = field(default_factory=dict)
     line: Line | None = None
     expect: Expected = None  # what passes, where there are no named regions
     deadline: float = 2.0  # seconds from a trigger to its check
@@ -56,9 +56,9 @@ class WatchOptions:
         return "objects" if self.objects else "events" if self.events else "frames"
 
     @property
-    def checked_regions(self) -> Mapping[str, Region]:
+    def checked_regions(self) -> Mapping[str, NamedRegion]:
         """A trigger is always answered by a check, if need be of a single region."""
-        whole = {"all": Region(self.roi, self.expect)} if self.triggered else {}
+        whole = {"all": NamedRegion(self.roi, self.expect)} if self.triggered else {}
         return self.regions or whole
 
 

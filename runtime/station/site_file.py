@@ -35,7 +35,7 @@ from ..outputs.modbus import ModbusSettings
 from ..outputs.mqtt import Broker
 from ..outputs.video import SUFFIXES
 from ..outputs.webhook import webhook_url
-from ..results import Box, Line, Region
+from ..results import Box, Line, NamedRegion
 from ..sources.frames import Failure
 from ..sources.resolving import (
     Clip,
@@ -225,15 +225,20 @@ def read_site(file: Path, options: Options) -> Site[Options]:
     return Site(cameras, options, modbus, file)
 
 
-def save_drawing(file: Path, camera: str, keys: Mapping[str, Any]) -> None:
-    """Set some of a camera's keys, or with None remove them. All else stays as it is written."""
+def save_drawing(file: Path, camera: str, keys: Mapping[tuple[str, ...], Any]) -> None:
+    """Set the keys at these paths below a camera, or with None remove them. All else stays."""
     file = file.resolve()
     with FileLock(file.with_name(f".{file.name}.lock")):
         before, document = file.read_bytes(), _parse(file)
         if (table := document.get("cameras", {}).get(camera)) is None:
             raise FewsightError(f"{file.name} no longer has the camera {camera}")
-        for key, value in keys.items():
-            _set(table, key, value)
+        for (*outer, key), value in keys.items():
+            if not outer:
+                _set(table, key, value)
+            elif outer[0] in table:
+                _set(table[outer[0]], key, value, is_inline=True)
+            elif value:
+                _set(table, outer[0], {key: value})
         text = tomlkit.dumps(document)
         _validated(tomlkit.parse(text).unwrap(), _Faults(Path(file.name)))
         text = text.replace("\n", "\r\n") if b"\r\n" in before else text
@@ -242,13 +247,13 @@ def save_drawing(file: Path, camera: str, keys: Mapping[str, Any]) -> None:
         file.chmod(mode)
 
 
-def regions_of(tables: Mapping[str, RegionTable]) -> dict[str, Region]:
-    return {name: Region(table.box, table.expect) for name, table in tables.items()}
+def regions_of(tables: Mapping[str, RegionTable]) -> dict[str, NamedRegion]:
+    return {name: NamedRegion(table.box, table.expect) for name, table in tables.items()}
 
 
 def _set(table: Any, key: str, value: Any, is_inline: bool = False) -> None:
     """Touch only what differs, since a comment goes with the item that it follows."""
-    if value is None or value == {}:
+    if value is None:
         table.pop(key, None)
     elif not isinstance(value, dict):
         if table.get(key) != value:

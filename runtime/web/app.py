@@ -2,12 +2,14 @@
 
 import inspect
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
+from dataclasses import dataclass
+from functools import partial, reduce
 from importlib.metadata import version
 from pathlib import Path
 
-from fastapi import Depends, FastAPI, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.security import HTTPBearer
@@ -22,11 +24,12 @@ from ..learning.names import DoubtfulNameError
 from .errors import GoneError, NotNowError, RequestError
 from .guard import PAGE_FOLDER, Access, Guard
 from .journal_routes import journal_routes
+from .layout import Layout
 from .model_editor import ModelEditor
 from .model_routes import model_routes
 from .monitor import Monitor
-from .regions import SavedRegion
 from .served_journal import ServedJournal
+from .station_routes import overview_routes, site_camera_routes
 from .stream_routes import stream_routes
 from .version_routes import version_routes
 from .wording import for_page
@@ -41,14 +44,25 @@ _STATUSES: dict[type[Exception], int] = {  # The first that fits counts.
 _COOKIE_SECONDS = 30 * 86400
 
 
-def make_app(
-    monitor: Monitor,
-    editor: ModelEditor,
-    journal: ServedJournal,
-    region: SavedRegion,
-    access: Access,
-    stop: threading.Event,
-) -> ASGIApp:
+@dataclass(frozen=True)
+class ServedCamera:
+    monitor: Monitor
+    editor: ModelEditor
+    journal: ServedJournal
+    layout: Layout
+
+    def routes(self, stop: threading.Event) -> list[APIRouter]:
+        return [
+            stream_routes(self.monitor, self.editor, self.journal, self.layout, stop),
+            model_routes(self.monitor, self.editor, self.journal),
+            version_routes(self.editor),
+            journal_routes(self.editor, self.journal.reader),
+            site_camera_routes(self.monitor, self.layout),
+        ]
+
+
+def make_app(cameras: Sequence[ServedCamera], access: Access, stop: threading.Event) -> ASGIApp:
+    """The first camera's routes are at the root, and every named one's below `/cameras/NAME`."""
     app = FastAPI(
         title="fewsight",
         version=version("fewsight"),
@@ -61,13 +75,16 @@ def make_app(
         ],
         generate_unique_id_function=lambda route: route.name,
     )
-    app.include_router(stream_routes(monitor, editor, journal, region, stop))
-    app.include_router(model_routes(monitor, editor, journal))
-    app.include_router(version_routes(editor))
-    app.include_router(journal_routes(editor, journal.reader))
+    app.include_router(overview_routes([(camera.monitor, camera.editor) for camera in cameras]))
+    for camera in cameras:
+        for routes in camera.routes(stop):
+            if camera is cameras[0]:
+                app.include_router(routes)
+            if name := camera.monitor.watched.name:
+                app.include_router(routes, prefix=f"/cameras/{name}", include_in_schema=False)
     app.mount(PAGE_FOLDER, StaticFiles(directory=_PAGE))
     for kind in (*_STATUSES, RequestValidationError):
-        app.add_exception_handler(kind, partial(_refusal, editor.path))
+        app.add_exception_handler(kind, partial(_refusal, {c.editor.path for c in cameras}))
 
     @app.get("/", include_in_schema=False)
     async def page() -> FileResponse:
@@ -96,12 +113,12 @@ async def _refuse_unknown_fields(request: Request) -> None:
         raise RequestValidationError(faults)
 
 
-async def _refusal(model: Path, _: Request, error: Exception) -> Response:
+async def _refusal(models: set[Path], _: Request, error: Exception) -> Response:
     """`detail` is always a sentence."""
     if isinstance(error, RequestValidationError):
         faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors())
         return JSONResponse({"detail": " ".join(faults)}, 422)
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
     text = user_message(error) or ""
-    detail = text if isinstance(error, RequestError) else for_page(text, model)
+    detail = text if isinstance(error, RequestError) else reduce(for_page, models, text)
     return JSONResponse({"detail": detail}, status)

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..events.steps import Step
 from ..outputs.journal import JournalOutput
-from ..results import Result
+from ..results import Check, Missed, Result
 
 KEPT_EVENTS = 1000
 
@@ -19,16 +19,20 @@ class History:
 
     def __init__(self, journal: JournalOutput) -> None:
         self.answers: Counter[tuple[str, str]] = Counter()  # by status and label
+        self.checks: Counter[bool] = Counter()  # by whether they passed
+        self.missed = 0
         self.count = 0  # of events, ever
         self._journal, self._lock = journal, threading.Lock()
         self._events: deque[tuple[dict[str, Any], threading.Event]] = deque(maxlen=KEPT_EVENTS)
 
     def add(self, step: Step) -> None:
         """The journal has had the step, and has given an id to each frame that is news."""
+        self.answers.update((result.status, result.label or "") for result in step.results())
         for message in step.messages:
-            if isinstance(message, Result):
-                self.answers[message.status, message.label or ""] += 1
-            if not isinstance(message, Result) or message.event_id:
+            if isinstance(message, Check):
+                self.checks[message.passed] += 1
+            self.missed += isinstance(message, Missed)
+            if not isinstance(message, Result | Check) or message.event_id:
                 with self._lock:
                     self._events.append((message.to_dict(), self._journal.kept))
                     self.count += 1

@@ -43,7 +43,9 @@ def model_routes(monitor: Monitor, editor: ModelEditor, journal: ServedJournal) 
             pixels = read_picture_file(picture.file)
         except UnreadableError as error:
             raise RequestError(f"{picture.filename}: {error}.") from None
-        result = replace(model.recognise([pixels]), source=picture.filename)
+        result = replace(
+            model.recognise([pixels]), source=picture.filename, camera=monitor.watched.name
+        )
         return (journal.output.add_upload(result, pixels) if keep else result).to_dict()
 
     @routes.get("/classes")

@@ -6,7 +6,6 @@ import threading
 import time
 from collections import deque
 from collections.abc import Hashable, Mapping
-from dataclasses import replace
 from datetime import datetime
 from typing import cast
 
@@ -18,19 +17,19 @@ from ...toolkit.common.progress import log
 from ...toolkit.data.pictures import read_picture
 from ...toolkit.model.preprocessing import fitted
 from ..detection.crops import Crop
-from ..events.steps import CurrentModel, Step, Watcher
+from ..events.checks import region_pixels
+from ..events.steps import Step, Watcher
 from ..results import Box, Cleared, Message, Result, SourceChange
 from ..sources.frames import Frame, within
 from ..sources.resolving import Clip, Live
+from ..station.camera import Camera as WatchedCamera
 from ..station.options import WatchOptions
-from ..station.watching import watcher_for
 from .errors import NotNowError
 from .history import History
-from .schemas import Camera, CameraState, InView, Thing
+from .schemas import Camera, InView, Thing
 from .takes import Takes
 
 PREVIEW_SIDE, PREVIEW_SECONDS = 960, 0.1
-STALL_SECONDS = 8.0
 _RATE_SECONDS = 3.0
 
 
@@ -40,23 +39,28 @@ class Monitor:
     name, dropped, is_lossless = "previews", 0, False
     fault: Exception | None = None
 
-    def __init__(
-        self, model: CurrentModel, part: Clip | Live, options: WatchOptions, history: History
-    ) -> None:
-        self.options, self.history, self.takes = options, history, Takes()
+    def __init__(self, camera: WatchedCamera, part: Clip | Live, history: History) -> None:
+        self.watched, self.history, self.takes = camera, history, Takes()
         self.frames = self.stale_frames = self.losses = self.moves = 0
         self.shown: Step | None = None  # at most one in PREVIEW_SECONDS
-        self._model, self._part = model, part
+        self._part = part
         self._watcher: tuple[WatchOptions, Watcher] | None = None
         self._last: Step | None = None
-        self._state: CameraState = "starting"
-        self._why_lost: str | None = None
         self._misfit: str | None = None  # why the region does not fit the picture
         self._moved_at: datetime | None = None
         self._owes_empty = False  # A thing on the fixture was reported, and not yet its leaving.
         self._times: deque[float] = deque(maxlen=256)
         self._due, self._encoding = 0.0, threading.Lock()
         self._encoded: tuple[Step | None, bytes] = None, b""
+        camera.make_watcher = self._started_anew
+
+    @property
+    def options(self) -> WatchOptions:
+        return self.watched.options
+
+    def _started_anew(self, *_: object) -> Watcher:
+        self._watcher = None
+        return self
 
     def see(self, frame: Frame) -> Step:
         options, ended = self.options, Step()
@@ -65,14 +69,14 @@ class Monitor:
         try:
             self._watcher = self._watcher or (
                 options,
-                watcher_for(self._model, self._part, options),
+                self.watched.watcher(lambda: self.watched.models.current, self._part, options),
             )
             step, self._misfit = self._watcher[1].see(frame), None
             self.takes.feed(self)
         except UnreadableError as error:  # The picture must stay, so that the region can be mended.
             if str(error) != self._misfit:
                 log.warning("Nothing is recognised in %s: %s.", self._part.name, error)
-            step, self._misfit = Step(frame), str(error)
+            step, self._misfit = Step(frame, fault=str(error)), str(error)
         step.messages[:0] = ended.messages
         step.crops |= ended.crops
         return step
@@ -101,6 +105,8 @@ class Monitor:
         """It holds nothing that needs releasing."""
 
     def send(self, step: Step, is_live: bool) -> None:
+        if step.camera != self.watched.name:
+            return
         self.history.add(step)
         for message in step.messages:
             if isinstance(message, SourceChange):
@@ -112,15 +118,12 @@ class Monitor:
             self.frames += 1
             self.stale_frames += step.frame.dropped
             self._last = step
-            self._state = "live" if self._state == "starting" else self._state
             if now >= self._due - PREVIEW_SECONDS / 4:
                 self.shown, self._due = step, max(now, self._due + PREVIEW_SECONDS)
 
     def _note(self, change: SourceChange) -> None:
         if change.state == "lost":
-            self._state, self._why_lost, self.losses = "lost", change.error, self.losses + 1
-        elif change.state == "back":
-            self._state = "starting"  # until its first frame
+            self.losses += 1
         elif change.state == "moved":
             self._moved_at, self.moves = change.at, self.moves + 1
 
@@ -128,25 +131,22 @@ class Monitor:
         now = time.monotonic()
         times = [seen for seen in self._times.copy() if now - seen < _RATE_SECONDS]
         rate = (len(times) - 1) / (times[-1] - times[0]) if len(times) > 1 else 0.0
-        state, error = self._state, None
-        if state == "lost":
-            error = self._why_lost
-        elif state == "live":
-            # A loop that hangs, in an engine or an output, sends no message.
-            silence = now - self._times[-1]
-            stall = f"no picture has been looked at for {silence:.0f} s"
-            error = stall if silence > STALL_SECONDS else self._misfit
+        state, error = self.watched.state, self.watched.fault
         return Camera(self._part.name, state, error, round(rate, 1), self._moved_at)
 
-    def set_roi(self, roi: Box | None) -> None:
-        if roi is not None:
-            within(_pixels(self._current()), roi)
-        self.options = replace(self.options, roi=roi)
+    def require_in_picture(self, box: Box, name: str | None = None) -> None:
+        pixels = _pixels(self._current())
+        if name:
+            region_pixels(pixels, name, box)
+        else:
+            within(pixels, box)
 
     def in_view(self, step: Step | None = None) -> InView:
         step = step or self._current()
         height, width = _pixels(step).shape[:2]
-        things = [Thing(m.box, m.result.to_dict() if m.result else None) for m in step.overlays]
+        things = [
+            Thing(m.box, m.result and m.result.to_dict(), m.region, m.passed) for m in step.overlays
+        ]
         return InView(number_of(step), width, height, things, self.takes.recordings())
 
     def preview(self, step: Step) -> bytes:
@@ -157,7 +157,7 @@ class Monitor:
             return self._encoded[1]
 
     def _current(self) -> Step:
-        if self._last is None or self._state != "live":
+        if self._last is None or self.watched.state != "live":
             raise NotNowError("The camera gives no picture.")
         return self._last
 

@@ -9,12 +9,13 @@ from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, Positiv
 from ...toolkit.choices import Mode
 from ...toolkit.model.manifest import Target, Trust
 from ..adaptation.findings import Finding
-from ..results import Box
+from ..results import Box, Line, NamedRegion
+from ..station.camera import CameraState
+from ..station.options import WatchMode
 
 MAX_NAME = 200
 JPEG: dict[int | str, dict[str, Any]] = {200: {"content": {"image/jpeg": {}}}}
 MessageJson = Annotated[dict[str, Any], Field(description="An object as `run --json` prints it.")]
-CameraState = Literal["starting", "live", "lost"]
 JobKind = Literal["encoder", "instant", "head", "full"]
 
 
@@ -41,6 +42,8 @@ class Camera:
 class Thing:
     box: Box | None  # None for the whole picture
     result: MessageJson | None  # None while undecided
+    region: str | None  # its name, if it is a named region
+    passed: bool | None
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ class Unknown:
 class Status:
     model: str | None
     engine: str | None
-    watching: Literal["frames", "events", "objects"]
+    watching: WatchMode
     camera: Camera
     roi: Box | None
     job: JobState | None
@@ -79,6 +82,10 @@ class Status:
     model_error: str | None  # why the stored model is not the one in use
     roi_warning: str | None  # why the region will not outlast a restart
     journal_warning: str | None  # why events may be lost
+    name: str | None  # of the camera, in the site file
+    regions: dict[str, NamedRegion]
+    line: Line | None
+    counts: dict[str, int]  # since the start: things by answer, and checks by outcome
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from copy import copy
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -13,16 +14,35 @@ from tempfile import TemporaryDirectory
 from ...toolkit.common.errors import user_message
 from ...toolkit.common.progress import log
 from ..journal.database import JournalError
-from ..journal.entries import Filter
+from ..journal.entries import Entry, Filter
 from ..journal.locations import default_folder
 from ..journal.store import Journal
 from ..journal.writer import Limits, TakenError
 from ..outputs.journal import JournalOutput
 from ..station.options import RunOptions
+from .errors import RequestError
 from .schemas import Unknown
 
 _SHOWN_UNKNOWNS = 12
 _TEMPORARY_MEGABYTES = 100
+
+
+class _CameraJournal(Journal):
+    """It lists one camera's entries, and has no event for its model to learn that is another's."""
+
+    def __init__(self, folder: Path, camera: str, foreign: Collection[str]) -> None:
+        super().__init__(folder)
+        self._camera, self._foreign = camera, foreign
+
+    def page(self, wanted: Filter, limit: int, before: Entry | None = None) -> list[Entry]:
+        return super().page(replace(wanted, camera=wanted.camera or self._camera), limit, before)
+
+    def events(self, ids: Sequence[str]) -> list[Entry]:
+        entries = super().events(ids)
+        for camera in (entry.message.get("camera") for entry in entries):
+            if camera in self._foreign:
+                raise RequestError(f"That event is of another model. Ask below /cameras/{camera}.")
+        return entries
 
 
 class ServedJournal:
@@ -31,6 +51,12 @@ class ServedJournal:
     def __init__(self, output: JournalOutput, folder: Path, warning: str | None = None) -> None:
         self.output, self.folder, self.reader = output, folder, Journal(folder.absolute())
         self._warning = warning
+
+    def of_camera(self, name: str, foreign: Collection[str]) -> ServedJournal:
+        """The same journal, for a site's camera. `foreign` names the cameras of other models."""
+        own = copy(self)
+        own.reader = _CameraJournal(self.folder.absolute(), name, foreign)
+        return own
 
     @property
     def warning(self) -> str | None:

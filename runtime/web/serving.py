@@ -19,13 +19,15 @@ from ...toolkit.common.errors import FewsightError, UsageError
 from ...toolkit.common.progress import log
 from ..outputs.interface import Output
 from ..sources.frames import Failure
-from ..sources.resolving import Clip, Live, LoopedClip, parts_of
-from ..station.loop import run_loop, until_signalled
-from ..station.watching import watch
+from ..sources.resolving import Clip, Live, LoopedClip, Source, parts_of
+from ..station.loop import cameras_of, faults_of_expectations, run_loop, site_of, until_signalled
+from ..station.models import open_models
+from ..station.site import Site
 from ..station.wiring import open_outputs
-from .app import make_app
+from .app import ServedCamera, make_app
 from .guard import Access, own_names
 from .history import History
+from .layout import Layout
 from .model_editor import ModelEditor
 from .monitor import Monitor
 from .options import ServeOptions
@@ -35,46 +37,87 @@ from .served_journal import served_journal
 _SHORTEST_TOKEN = 8
 
 
-def serve(model: Path, source: str, options: ServeOptions) -> bool:
-    """Until a signal, or the end of a source that has one. Returns whether it could be read."""
-    part = _one_part(source)
+def serve(model: Path | None, source: str | None, flags: ServeOptions) -> bool:
+    """Until a signal, or the end of sources that have one. Returns whether they could be read."""
+    site = _with_live_sources(site_of(model, [] if source is None else [source], flags))
     with ExitStack() as stack:
-        listener = stack.enter_context(_listen(options.host, options.port))
-        access, address = _access(options, *listener.getsockname()[:2])
-        editor = stack.enter_context(closing(ModelEditor(model, options)))
-        watching = options.watching()
-        region = SavedRegion(model, part, watching.roi)
-        watching = replace(watching, roi=region.read())
+        listener = stack.enter_context(_listen(flags.host, flags.port))
+        access, address = _access(flags, *listener.getsockname()[:2])
+        editors = _open_editors(site, stack)  # while Ctrl-C can still end a slow start
         stop = stack.enter_context(until_signalled())
-        watched = str(part.path.resolve()) if isinstance(part, Clip) else part.name
-        journal = stack.enter_context(served_journal(model, watched, options, stop))
-        monitor = Monitor(lambda: editor.current, part, watching, History(journal.output))
-        labels = editor.model.manifest.labels if editor.model else []
+        served = _open_cameras(site, editors, stop, stack)
+        cameras, journal = [each.monitor.watched for each in served], served[0].journal
+        editors = list(dict.fromkeys(editors))
+        for fault in faults_of_expectations(site, cameras):
+            log.warning("%s", fault)
 
         def outputs() -> Iterator[Output]:
-            yield from open_outputs(options, labels, [source], stop, journal.output)
-            app = make_app(monitor, editor, journal, region, access, stop)
-            stack.enter_context(_serving(app, listener, stop))
-            stack.callback(editor.close)  # A request may be waiting for a job.
+            models = [editor.model for editor in editors if editor.model]
+            labels = [label for model in models for label in model.manifest.labels]
+            yield from open_outputs(site, cameras, labels, stop, journal.output)
+            stack.enter_context(_serving(make_app(served, access, stop), listener, stop))
+            for editor in editors:
+                stack.callback(editor.close)  # A request may be waiting for a job.
+                editor.prepare()
             stack.callback(stop.set)
-            editor.prepare()
-            if editor.model:
-                log.info("Engine: %s.", editor.model.engine)
+            for engine in dict.fromkeys(str(model.engine) for model in models):
+                log.info("Engine: %s.", engine)
             log.info("Journal: %s", journal.folder)
             log.info("Open %s", address)
-            yield monitor
+            yield from (each.monitor for each in served)
 
-        camera = LoopedClip(part.name, "camera") if isinstance(part, Clip) else part
-        return run_loop(watch(editor, [camera], watching, stop, lambda *_: monitor), outputs())
+        return run_loop(cameras, outputs(), stop)
 
 
-def _one_part(source: str) -> Clip | Live:
-    part, *more = parts_of([source])
-    if isinstance(part, Failure):
-        raise FewsightError(f"{part.source}: {part.error}.")
-    if more or not isinstance(part, Clip | Live):
-        raise UsageError("serve needs one camera, or one clip to play in a loop.")
-    return part
+def _with_live_sources(site: Site[ServeOptions]) -> Site[ServeOptions]:
+    cameras = []
+    for camera in site.cameras:
+        part, *more = parts_of(camera.sources)
+        if isinstance(part, Failure):
+            raise FewsightError(f"{part.source}: {part.error}.")
+        if more or not isinstance(part, Clip | Live):
+            key = f"{site.file}: cameras.{camera.name}.source: " if site.file else ""
+            raise UsageError(f"{key}serve needs one camera, or one clip to play in a loop.")
+        live = LoopedClip(part.name, "camera") if isinstance(part, Clip) else part
+        cameras.append(replace(camera, sources=[live]))
+    return replace(site, cameras=cameras)
+
+
+def _open_editors(site: Site[ServeOptions], stack: ExitStack) -> list[ModelEditor]:
+    def open_editor(path: Path) -> ModelEditor:
+        return stack.enter_context(closing(ModelEditor(path, site.options)))
+
+    return open_models(site, open_editor)
+
+
+def _open_cameras(
+    site: Site[ServeOptions], editors: list[ModelEditor], stop: threading.Event, stack: ExitStack
+) -> list[ServedCamera]:
+    options = site.options
+    cameras = cameras_of(site, editors)
+    parts = [_played(camera.settings.sources[0]) for camera in cameras]
+    origin = site.file or (parts[0].path if isinstance(parts[0], Clip) else None)
+    watched = str(origin.resolve()) if origin else parts[0].name
+    journal = stack.enter_context(served_journal(site.cameras[0].model, watched, options, stop))
+    served = []
+    for camera, editor, part in zip(cameras, editors, parts, strict=True):
+        own = journal
+        if camera.name:
+            foreign = [
+                str(c.name) for c, e in zip(cameras, editors, strict=True) if e is not editor
+            ]
+            own = journal.of_camera(camera.name, foreign)
+            stack.callback(own.reader.close)
+        saved = SavedRegion(camera.settings.model, part, camera.options.roi)
+        monitor = Monitor(camera, part, History(journal.output))
+        served.append(ServedCamera(monitor, editor, own, Layout(camera, saved, site.file)))
+    return served
+
+
+def _played(source: Source) -> Clip | Live:
+    """The clip behind a loop, from which a background can be learnt ahead; or the camera."""
+    assert isinstance(source, Live)
+    return Clip(Path(source.address)) if isinstance(source, LoopedClip) else source
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -13,11 +13,12 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from .errors import GoneError
 from .health import camera_of, health_of, is_healthy
+from .layout import Layout
 from .metrics import Metrics
 from .model_editor import ModelEditor
 from .monitor import Monitor, number_of
-from .regions import SavedRegion
 from .schemas import JPEG, Health, InView, Region, Started, Status
 from .served_journal import ServedJournal
 
@@ -29,7 +30,7 @@ def stream_routes(
     monitor: Monitor,
     editor: ModelEditor,
     journal: ServedJournal,
-    region: SavedRegion,
+    layout: Layout,
     stop: threading.Event,
 ) -> APIRouter:
     routes, history = APIRouter(tags=["camera"]), monitor.history
@@ -44,7 +45,9 @@ def stream_routes(
     @routes.get("/metrics", response_class=Response)
     async def metrics() -> Response:
         """For Prometheus."""
-        return Response(generate_latest(Metrics(monitor, editor)), media_type=CONTENT_TYPE_LATEST)
+        return Response(
+            generate_latest(Metrics([(monitor, editor)])), media_type=CONTENT_TYPE_LATEST
+        )
 
     @routes.get("/api/status")
     async def status() -> Status:
@@ -53,7 +56,7 @@ def stream_routes(
         return Status(
             model=model.id if model else None,
             engine=str(model.engine) if model else None,
-            watching="objects" if options.objects else "events" if options.events else "frames",
+            watching=options.mode,
             camera=camera_of(monitor, editor),
             roi=options.roi,
             job=editor.job,
@@ -61,8 +64,12 @@ def stream_routes(
             # Not in the routes' own threads, which may all be waiting to change the model.
             unknowns=await asyncio.to_thread(journal.unknowns),
             model_error=editor.load_error,
-            roi_warning=region.warning,
+            roi_warning=layout.warning,
             journal_warning=journal.warning,
+            name=monitor.watched.name,
+            regions=dict(options.regions),
+            line=options.line,
+            counts=dict.copy(monitor.watched.counts),
         )
 
     @routes.get("/api/view")
@@ -111,13 +118,16 @@ def stream_routes(
     @routes.put("/api/region", status_code=204)
     def set_region(body: Region) -> None:
         """Look only at this part of the frame, or with null at all of it."""
-        monitor.set_roi(body.roi)
-        region.write(body.roi)
+        if body.roi:
+            monitor.require_in_picture(body.roi)
+        layout.set_roi(body.roi)
 
     @routes.post("/api/takes", status_code=201)
-    def start_take() -> Started:
+    def start_take(region: str | None = None) -> Started:
         """Collect examples from the camera, until the take is given to `POST /api/classes`."""
         monitor.in_view()
-        return Started(monitor.takes.start())
+        if region is not None and region not in monitor.options.regions:
+            raise GoneError("That region is no longer there.")
+        return Started(monitor.takes.start(region))
 
     return routes

@@ -39,7 +39,8 @@ class _Views:
 
 
 class _Take:
-    def __init__(self) -> None:
+    def __init__(self, region: str | None) -> None:
+        self._region = region
         self.id, self.end = uuid.uuid4().hex[:12], time.monotonic() + LONGEST_SECONDS
         self.has_seen = threading.Event()
         self.shots: list[Shot] = []
@@ -48,6 +49,7 @@ class _Take:
 
     def feed(self, in_view: Mapping[Hashable, Crop]) -> None:
         is_first = not self._things
+        in_view = {key: view for key, view in in_view.items() if self._region in (None, key)}
         for key, view in in_view.items():
             thing = self._things.setdefault(key, _Views(is_first))
             thing.add(f"take-{self.id}-frame{view.frame.index:06}", view)
@@ -77,9 +79,9 @@ class Takes:
         self._takes: dict[str, _Take] = {}  # It is replaced whole, so reading needs no lock.
         self._lock = threading.Lock()
 
-    def start(self) -> str:
+    def start(self, region: str | None = None) -> str:
         with self._lock:
-            take = _Take()
+            take = _Take(region)
             self._takes = dict([*self._takes.items(), (take.id, take)][-_KEPT:])
             return take.id
 

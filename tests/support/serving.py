@@ -6,7 +6,7 @@ import re
 import socket
 import subprocess
 import threading
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import count
 
 import httpx
@@ -47,44 +47,44 @@ def serving(*arguments, env=None, port=0, reached_at="127.0.0.1"):
 def serving_by_hand(model, **options):
     """A real server in this process, whose camera is the test: `client.show(*pictures)`.
 
-    `show` returns the messages that the outputs would get.
+    `show` returns the messages that the outputs would get. With `site`, the model is None.
     """
     from fewsight.runtime.sources.frames import Frame
-    from fewsight.runtime.sources.resolving import Live
     from fewsight.runtime.web import serving as web
 
-    options, part = web.ServeOptions(**options), Live("0", "camera")
+    options = web.ServeOptions(**options)
+    site = web._with_live_sources(web.site_of(model, ["0"] if model else [], options))
     numbers, stop = count(), threading.Event()
 
-    def show(*pictures):
-        messages = []
+    def send(step, place=0):
+        monitor = served[place].monitor
+        step = monitor.watched.noted(step)
+        for output in (journal.output, monitor):
+            output.send(step, True)
+
+    def show(*pictures, place=0):
+        messages, monitor = [], served[place].monitor
         for pixels, number in zip(pictures, numbers, strict=False):
-            step = monitor.see(Frame("0", pixels, number, number / RATE))
-            for output in (journal.output, monitor):
-                output.send(step, True)
+            send(step := monitor.see(Frame("0", pixels, number, number / RATE)), place)
             monitor.shown = step  # These frames come faster than previews are due.
             messages += [message.to_dict() for message in step.messages]
         journal.output.flush()
         return messages
 
-    with (
-        socket.create_server(("127.0.0.1", 0)) as listener,
-        closing(web.ModelEditor(model, options)) as editor,
-        web.served_journal(model, "0", options, stop) as journal,
-    ):
+    with socket.create_server(("127.0.0.1", 0)) as listener, ExitStack() as stack:
         access, address = web._access(options, *listener.getsockname())
-        monitor = web.Monitor(
-            lambda: editor.current, part, options.watching(), web.History(journal.output)
-        )
-        app = web.make_app(
-            monitor, editor, journal, web.SavedRegion(model, part, None), access, stop
+        served = web._open_cameras(site, web._open_editors(site, stack), stop, stack)
+        editor, journal, app = (
+            served[0].editor,
+            served[0].journal,
+            web.make_app(served, access, stop),
         )
         with (
             web._serving(app, listener, stop),
             httpx.Client(base_url=address, timeout=HANG_SECONDS, trust_env=False) as client,
         ):
             client.address, client.show = address, show
-            client.monitor, client.editor, client.journal = monitor, editor, journal
+            client.report, client.editor, client.journal = send, editor, journal
             try:
                 yield client
             finally:

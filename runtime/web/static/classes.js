@@ -1,6 +1,6 @@
 // The classes: rename, prune, merge, delete, and their own fields.
 
-import { $, ask, button, change, element, fieldsText, fill, hint, plural, setText } from "./common.js";
+import { $, API, ask, button, change, element, fieldsText, fill, hint, plural, setText } from "./common.js";
 import { choose, meantName } from "./questions.js";
 
 let shown = [];
@@ -15,7 +15,7 @@ function remove(path, doing, done) {
 
 function exampleTile(id, key) {
   const path = `classes/${id}/examples/${key}`;
-  const picture = element("img", { loading: "lazy", src: `api/${path}`, alt: "", draggable: false });
+  const picture = element("img", { loading: "lazy", src: `${API}${path}`, alt: "", draggable: false });
   const prune = () => remove(path, "Removing the example…", "Removed the example.");
   return element("li", {}, picture, button("×", prune, { className: "prune" }));
 }

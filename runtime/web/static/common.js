@@ -1,6 +1,10 @@
 // Talking to the device, and making elements. Users' text only ever becomes text nodes.
 
 export const NO_ANSWER = "The device does not answer.";
+// The page shows one camera, which is the first unless the address names another.
+export const shownCamera = new URLSearchParams(location.search).get("camera");
+export const apiOf = (camera) => (camera ? `cameras/${encodeURIComponent(camera)}/api/` : "api/");
+export const API = apiOf(shownCamera);
 export const $ = (id) => document.getElementById(id);
 export const percent = (share) => (share == null ? "–" : `${Math.round(100 * share)}%`);
 export const pause = (milliseconds) => new Promise((done) => setTimeout(done, milliseconds));
@@ -42,12 +46,12 @@ export function fill(list, items, keyOf, make) {
 }
 
 // With `seconds`, a device that takes longer counts as not answering.
-export async function ask(method, path, body, { headers = {}, seconds } = {}) {
+export async function ask(method, path, body, { headers = {}, seconds, api = API } = {}) {
   if (body && !(body instanceof FormData)) {
     [body, headers] = [JSON.stringify(body), { "Content-Type": "application/json" }];
   }
   const signal = seconds && AbortSignal.timeout(1000 * seconds);
-  const response = await fetch(`api/${path}`, { method, body, headers, signal }).catch(() => {
+  const response = await fetch(api + path, { method, body, headers, signal }).catch(() => {
     throw new Error(NO_ANSWER);
   });
   if (!response.ok) {

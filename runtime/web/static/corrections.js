@@ -1,6 +1,6 @@
 // Telling the device what events really were.
 
-import { ask, button, change, element, plural, say } from "./common.js";
+import { API, ask, button, change, element, plural, say } from "./common.js";
 import { choose, meantName, wasInsistedOn } from "./questions.js";
 
 const OTHERS = { unknown: "none of mine", empty: "nothing there" };
@@ -8,7 +8,7 @@ const OTHERS = { unknown: "none of mine", empty: "nothing there" };
 export const saidToBe = ({ label, status }) => label ?? OTHERS[status];
 
 export function eventPicture(id, isSmall = true) {
-  const src = `api/journal/${encodeURIComponent(id)}/picture?small=${isSmall}`;
+  const src = `${API}journal/${encodeURIComponent(id)}/picture?small=${isSmall}`;
   return element("img", { loading: "lazy", src, alt: "", draggable: false });
 }
 

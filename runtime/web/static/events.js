@@ -3,6 +3,7 @@
 import { $, element, fieldsText, hint, percent, read, setText, when } from "./common.js";
 import { choices, eventPicture, saidToBe } from "./corrections.js";
 import { panel, steadyList } from "./panels.js";
+import { checkText } from "./station.js";
 
 const [SHOWN, OFFERED] = [6, 2];
 const fillEvents = steadyList($("events"));
@@ -13,10 +14,12 @@ function title({ type, state, passed, label, status }) {
   return label ?? status ?? type;
 }
 
+const crossingText = (crossing) => crossing && `${crossing.direction} at ${Math.round(crossing.speed)} px/s`;
+
 function eventRow(event) {
   const { event_id, status, label, correction, pictures } = event;
   const said = correction && `${correction.held ? "held as" : "was"} ${saidToBe(correction)}`;
-  const details = [event.camera, when(event.recorded_at), fieldsText(event.data), event.error];
+  const details = [event.region, when(event.recorded_at), fieldsText(event.data), event.type === "check" ? checkText(event) : (event.error ?? event.reason), crossingText(event.crossing)];
   const answer = element(
     "div",
     { className: "answer" },
@@ -24,7 +27,8 @@ function eventRow(event) {
     element("span", { textContent: said ?? (label ? percent(event.confidence) : ""), className: "hint" }),
     hint(details.filter(Boolean).join(" · ")),
   );
-  const row = element("li", { className: correction ? "corrected" : (status ?? "") }, answer);
+  const verdict = event.type === "check" && event.passed ? "good" : ["check", "missed"].includes(event.type) ? "bad" : "";
+  const row = element("li", { className: correction ? "corrected" : (status ?? verdict) }, answer);
   if (event_id && status) {
     const now = correction ?? event;
     const labels = event.candidates.map((candidate) => candidate.label).filter((other) => other !== now.label);

@@ -1,11 +1,13 @@
 // Signing in, and keeping the page up with the device and with other people's changes.
 
 import { showClasses } from "./classes.js";
-import { $, NO_ANSWER, afterEachChange, ask, pause, say, setText } from "./common.js";
+import { $, NO_ANSWER, afterEachChange, apiOf, ask, pause, say, setText } from "./common.js";
 import { showEvents } from "./events.js";
 import { showFigures } from "./figures.js";
+import { showLayout } from "./layout.js";
 import { showCamera, showTrouble, watchCamera } from "./live.js";
 import { showReview } from "./review.js";
+import { showStation, showStationAway } from "./station.js";
 import { showRecording } from "./teach.js";
 import { showJob, showJobUnknown, showQuality } from "./tuning.js";
 import { showVersions } from "./versions.js";
@@ -33,6 +35,7 @@ async function showModel({ model, model_error }) {
 function showAway(chip, text) {
   showTrouble(chip, text);
   showJobUnknown();
+  showStationAway();
 }
 
 // `hasChanged` is true after this page has changed something.
@@ -42,12 +45,14 @@ async function showStatus(hasChanged) {
     const status = await (await ask("GET", "status", null, { seconds: PATIENCE })).json();
     await showModel(status);
     showCamera(status);
+    showLayout(status);
     showJob(status.job);
     setText($("journal-warning"), status.journal_warning ?? "");
     // These take their own time, and none may hold up the status.
-    for (const show of [showEvents, showReview, showFigures, showVersions]) show(status, hasChanged);
+    for (const show of [showStation, showEvents, showReview, showFigures, showVersions]) show(status, hasChanged);
     showSignIn(false);
   } catch (error) {
+    if (error.status === 404 && location.search) location.search = ""; // The site has lost this camera.
     showAway(error.status === 401 ? "Locked" : "No connection", error.message);
     if (error.status === 401) showSignIn(true);
   }
@@ -68,7 +73,7 @@ async function signIn(...spellings) {
   let trouble;
   for (const token of new Set(spellings)) {
     const headers = { Authorization: `Bearer ${token.trim()}` };
-    trouble = await ask("POST", "login", null, { headers }).then(
+    trouble = await ask("POST", "login", null, { headers, api: apiOf(null) }).then(
       () => "",
       (error) => (error.status === 401 || /[^ -~]/.test(token) ? "That is not the token." : error.message),
     );
@@ -82,7 +87,7 @@ async function signIn(...spellings) {
 async function signInByAddress() {
   const token = location.hash.match(/^#token=(.+)/)?.[1];
   if (!token) return;
-  history.replaceState(null, "", location.pathname);
+  history.replaceState(null, "", location.pathname + location.search);
   await signIn(token, token.replace(/%[0-7][0-9a-f]/gi, decodeURIComponent));
 }
 

@@ -37,7 +37,7 @@ function press() {
   const name = !holding && wantedName();
   if (!name) return;
   if (isDoubtful(name)) return void settleName(name);
-  const take = ask("POST", "takes").then((response) => response.json());
+  const take = ask("POST", $("teach-region").hidden ? "takes" : `takes?region=${encodeURIComponent($("teach-region").value)}`).then((response) => response.json());
   const hold = (holding = { name, take, id: null, hasBegun: false });
   take.then(({ id }) => (hold.id = id), release);
   $("hold").textContent = "Recording…";

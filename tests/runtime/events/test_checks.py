@@ -6,7 +6,7 @@ from PIL import Image
 from fewsight.runtime import AdaptOptions, Result, adapt
 from fewsight.runtime.events.checks import TriggeredCheckWatcher
 from fewsight.runtime.events.triggers import Triggers
-from fewsight.runtime.results import Region
+from fewsight.runtime.results import NamedRegion
 from fewsight.runtime.sources.frames import Frame
 from support.clips import encode
 from support.command import fewsight, json_lines
@@ -90,7 +90,9 @@ class Reddish:
 
 def triggered(deadline=HANG_SECONDS, latency=0, model=None):
     triggers, model = Triggers("tray", "0", deadline, latency), model or Reddish()
-    return triggers, TriggeredCheckWatcher(lambda: model, {"a": Region(None, ("red",))}, triggers)
+    return triggers, TriggeredCheckWatcher(
+        lambda: model, {"a": NamedRegion(None, ("red",))}, triggers
+    )
 
 
 def frame(colour, seconds_from_now):

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from fewsight.runtime import FewsightError
-from fewsight.runtime.results import Region
+from fewsight.runtime.results import NamedRegion
 from fewsight.runtime.station.options import RunOptions
 from fewsight.runtime.station.site_file import read_site, save_drawing
 from support.command import fewsight
@@ -43,8 +43,8 @@ def test_a_site_file_gives_its_cameras_in_order(tmp_path, text):
     assert (left.name, left.model, left.watching.mode) == ("left", tmp_path / "parts", "objects")
     assert (tray.sources[0].address, tray.watching.mode) == ("0", "triggered")
     assert tray.watching.regions == {
-        "first": Region((0, 0, 160, 160), ("bolt",)),
-        "second": Region((160, 0, 160, 160), ("nut", "empty")),
+        "first": NamedRegion((0, 0, 160, 160), ("bolt",)),
+        "second": NamedRegion((160, 0, 160, 160), ("nut", "empty")),
     }
     assert Path(site.options.journal) == tmp_path / "kept"
 
@@ -125,11 +125,12 @@ def test_saving_a_drawing_changes_nothing_else(tmp_path, start, end):
     (file := tmp_path / "site.toml").write_bytes((start + SITE.replace("\n", end)).encode())
     file.chmod(0o600)
     regions = {
-        "first": {"box": [5, 6, 70, 80], "expect": "bolt"},
-        "third": {"box": [1, 2, 3, 4], "expect": 'a "b"'},
+        ("regions", "second"): None,
+        ("regions", "first"): {"box": [5, 6, 70, 80], "expect": "bolt"},
+        ("regions", "third"): {"box": [1, 2, 3, 4], "expect": 'a "b"'},
     }
 
-    save_drawing(file, "tray", {"regions": regions})
+    save_drawing(file, "tray", regions)
 
     expected = SITE.replace("0, 0, 160, 160", "5, 6, 70, 80").partition("second")[0]
     expected += 'third = {box = [1, 2, 3, 4], expect = "a \\"b\\""}\n'
@@ -150,8 +151,12 @@ def test_regions_can_be_saved_however_the_camera_is_written(tmp_path, camera):
     (file := tmp_path / "site.toml").write_text(f"model = 'm'\n{camera}")
 
     for keys, regions, roi in [
-        ({"regions": {"new": {"box": [1, 2, 3, 4]}}}, {"new": Region((1, 2, 3, 4))}, None),
-        ({"regions": None, "roi": [4, 3, 2, 1]}, {}, (4, 3, 2, 1)),
+        (
+            {("regions", "old"): None, ("regions", "new"): {"box": [1, 2, 3, 4]}},
+            {"new": NamedRegion((1, 2, 3, 4))},
+            None,
+        ),
+        ({("regions", "new"): None, ("roi",): [4, 3, 2, 1]}, {}, (4, 3, 2, 1)),
     ]:
         save_drawing(file, "a", keys)
 

@@ -4,7 +4,7 @@ import pytest
 
 from fewsight.runtime.events.steps import Step
 from fewsight.runtime.results import SourceChange
-from fewsight.runtime.web import monitor
+from fewsight.runtime.station import camera
 from support.clips import table
 from support.serving import metric, serving_by_hand, status_of
 
@@ -24,7 +24,7 @@ def health(client, field):
 
 def report(client, state, error=None):
     change = SourceChange(source="0", state=state, at=datetime.now(timezone.utc), error=error)
-    client.monitor.send(Step(messages=[change]), True)
+    client.report(Step(messages=[change]))
 
 
 def test_a_lost_camera_gives_its_cause_until_it_is_back(client):
@@ -38,7 +38,7 @@ def test_a_lost_camera_gives_its_cause_until_it_is_back(client):
 
 
 def test_a_loop_that_hangs_is_unhealthy(client, monkeypatch):
-    monkeypatch.setattr(monitor, "STALL_SECONDS", 0)
+    monkeypatch.setattr(camera, "STALL_SECONDS", 0)
 
     status, cause = health(client, "camera_error")
 

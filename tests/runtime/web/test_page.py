@@ -266,7 +266,7 @@ def test_the_devices_troubles_show(page, own_model, tmp_path, monkeypatch):
         page.goto(client.address)
         expect(camera).to_have_text("Live")
         knock = SourceChange(source="0", state="moved", at=datetime.now(timezone.utc))
-        client.monitor.send(Step(messages=[knock]), True)
+        client.report(Step(messages=[knock]))
         expect(page.locator("#moved")).to_contain_text("Camera moved")
 
         (tmp_path / "a-file").touch()  # Nothing can be stored below it, even by root.

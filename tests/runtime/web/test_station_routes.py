@@ -1,0 +1,161 @@
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from playwright.sync_api import expect
+
+from fewsight.runtime.sources.resolving import Live
+from fewsight.runtime.web.regions import SavedRegion
+from support.cameras import mjpeg_camera
+from support.clips import table
+from support.command import free_port
+from support.serving import browser_page, serving, serving_by_hand, status_of
+from support.stations import TRAY_REGIONS, site_file, tray
+from support.waiting import wait_until
+
+BELT = "[cameras.belt]\nsource = '0'  # by the door\nmode = 'objects'"
+TRAY = "[cameras.tray]\nsource = '1'\nmode = 'triggered'\ndeadline = 600"
+
+
+@pytest.fixture
+def client(own_model, tmp_path):
+    """The tray has a model of its own, which does not exist yet."""
+    file = site_file(tmp_path, own_model, BELT, TRAY, "model = 'kits'", TRAY_REGIONS)
+    with serving_by_hand(None, site=file) as client:
+        client.file = file
+        yield client
+
+
+def trigger(client, picture, **body):
+    with ThreadPoolExecutor(1) as pool:
+        answer = pool.submit(client.post, "/cameras/tray/api/trigger", json=body or None)
+        wait_until(lambda: client.show(picture, place=1) or answer.done())
+        return answer.result()
+
+
+def test_todays_routes_mean_the_first_camera_and_the_metrics_have_all(client):
+    client.show(table())
+
+    assert status_of(client)["name"] == "belt"
+    assert client.get("/cameras/belt/api/status").json() == status_of(client)
+    assert [client.get(f"{at}/api/health").status_code for at in ("", "/cameras/tray")] == [
+        200,
+        503,
+    ]
+    assert [(c["name"], c["healthy"]) for c in client.get("/api/cameras").json()] == [
+        ("belt", True),
+        ("tray", False),
+    ]
+    samples = re.findall(r"^fewsight_frames_total(.*)", client.get("/metrics").text, re.MULTILINE)
+    assert samples == ['{camera="belt"} 1.0', '{camera="tray"} 0.0']
+
+
+def test_a_trigger_is_answered_with_its_id_and_without_a_model_never_passes(client):
+    check = trigger(client, tray("red", "green"), id=41).json()
+
+    assert (check["trigger_id"], check["camera"], check["passed"]) == ("41", "tray", False)
+    assert [found["status"] for found in check["regions"].values()] == ["unknown"] * 2
+    assert client.post("/api/trigger").status_code == 400
+    assert trigger(client, tray("red", "green"), id="x" * 201).status_code == 422
+
+
+def test_a_camera_lists_its_own_events_and_its_model_learns_no_others(client):
+    event_id = trigger(client, tray("red", "green")).json()["regions"]["first"]["event_id"]
+
+    refusal = client.post("/api/corrections", json={"ids": [event_id], "label": "blue"})
+
+    assert (refusal.status_code, "/cameras/tray" in refusal.text) == (400, True)
+    assert client.get("/api/journal").json() == []
+    assert len(client.get("/cameras/tray/api/journal").json()) == 3
+
+
+def test_what_is_drawn_is_saved_in_the_site_file(client):
+    client.show(table())
+    client.show(tray("red", "green"), place=1)
+    regions = "/cameras/tray/api/regions"
+
+    answers = [
+        client.put("/api/region", json={"roi": [0, 0, 80, 60]}),
+        client.put("/api/line", json={"line": [40, 0, 40, 60]}),
+        client.put(f"{regions}/third", json={"box": [1, 2, 30, 30], "expect": ["red"]}),
+        client.delete(f"{regions}/first"),
+        client.put(f"{regions}/wide", json={"box": [0, 0, 97, 30]}),
+        client.put(f"{regions}/a b", json={"box": [0, 0, 30, 30]}),
+        client.put("/api/regions/on-a-belt", json={"box": [0, 0, 30, 30]}),
+    ]
+
+    assert [answer.status_code for answer in answers] == [204] * 4 + [400, 422, 400]
+    assert "# by the door" in client.file.read_text()
+    with serving_by_hand(None, site=client.file) as again:
+        belt, kit = status_of(again), again.get("/cameras/tray/api/status").json()
+    assert (belt["roi"], belt["line"]) == ([0, 0, 80, 60], [40, 0, 40, 60])
+    assert kit["regions"] == {
+        "second": {"box": [48, 0, 48, 40], "expect": ["green", "blue"]},
+        "third": {"box": [1, 2, 30, 30], "expect": ["red"]},
+    }
+
+
+def test_a_drawing_that_cannot_be_saved_says_so_and_is_saved_with_the_next(client):
+    client.show(table())
+    sound = client.file.read_text()
+    client.file.write_text("half [edited")
+    client.put("/api/line", json={"line": [40, 0, 40, 60]}).raise_for_status()
+    assert "only until a restart" in status_of(client)["roi_warning"]
+
+    client.file.write_text(sound)
+    client.put("/api/region", json={"roi": [0, 0, 80, 60]}).raise_for_status()
+
+    assert status_of(client)["roi_warning"] is None
+    assert "line = [40, 0, 40, 60]" in client.file.read_text()
+
+
+def test_the_hidden_region_of_earlier_runs_is_read_until_it_is_changed(own_model, tmp_path):
+    SavedRegion(own_model, Live("0", "camera"), None).write((1, 2, 30, 40))
+    found = []
+    for _ in range(2):
+        with serving_by_hand(None, site=site_file(tmp_path, own_model, BELT)) as client:
+            found.append(status_of(client)["roi"])
+            client.put("/api/region", json={"roi": None}).raise_for_status()
+
+    assert found == [[1, 2, 30, 40], None]
+
+
+def drag(page, start, end):
+    page.locator("#picture").scroll_into_view_if_needed()
+    box = page.locator("#picture").bounding_box()
+    for (x, y), act in [(start, page.mouse.down), (end, page.mouse.up)]:
+        page.mouse.move(box["x"] + x * box["width"], box["y"] + y * box["height"])
+        act()
+
+
+@pytest.mark.slow
+def test_the_page_shows_every_camera_and_draws_a_line_and_regions(own_model, belt, tmp_path):
+    with mjpeg_camera(free_port(), lambda: tray("red", "yellow")) as address:
+        cameras = BELT.replace("'0'", f"'{belt}'"), TRAY.replace("'1'", f"'{address}'")
+        file = site_file(tmp_path, own_model, *cameras)
+        with serving("--site", file) as client, browser_page() as page:
+            page.goto(client.address)
+            expect(page.locator("#cameras a.good")).to_have_count(2)
+            page.click("#region-panel summary")
+            page.select_option("#drawn-kind", "line")
+            page.locator(".mark").first.wait_for()
+            drag(page, (0.5, 0.05), (0.5, 0.95))
+            expect(page.locator("#events")).to_contain_text("right at")
+            expect(page.locator("#counts")).to_contain_text("Since the start")
+
+            page.click("#cameras a:has-text('tray')")
+            page.locator(".mark:has-text('all')").wait_for()
+            page.click("#region-panel summary")
+            page.select_option("#drawn-kind", "named")
+            for name, start, end in [("first", 0.002, 0.5), ("second", 0.5, 0.998)]:
+                page.fill("#region-name", name)
+                page.fill("#region-expect", "red | blue")
+                drag(page, (start, 0.005), (end, 0.995))
+                expect(page.locator("#named-regions")).to_contain_text(f"{name} should hold red or")
+            page.click("#trigger")
+            expect(page.locator("#notice")).to_have_text("The check failed: second: unknown.")
+            expect(page.locator(".mark.failing")).to_have_text("✗ second: unknown")
+
+    saved = file.read_text()
+    assert "line = [80, 6, 80, 114]" in saved
+    assert 'second = {box = [48, 0, 48, 40], expect = ["red", "blue"]}' in saved
