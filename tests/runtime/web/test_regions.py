@@ -38,6 +38,7 @@ def test_without_a_home_the_region_is_used_but_not_promised(own_model, monkeypat
 def change_region_after(pictures, model, **options):
     """Return what the outputs get before the change, and with the first frame after it."""
     with serving_by_hand(model, **options) as client:
+        client.put("/api/region", json={"roi": None}).raise_for_status()
         before = client.show(*[table()] * 12, *pictures)
         client.put("/api/region", json={"roi": [0, 0, 150, 100]}).raise_for_status()
         return [[m["type"] for m in told] for told in (before, client.show(pictures[-1]))]
