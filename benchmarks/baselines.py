@@ -11,6 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from fewsight.export.precision.reference_probes import ReferenceProbes
+from fewsight.runtime.adaptation.draft import ModelDraft
+from fewsight.toolkit.model.head import class_means
 from fewsight.toolkit.model.storage import StoredModel
 
 
@@ -30,7 +32,10 @@ def user_script(model: StoredModel, clip: Path) -> None:
             transforms.Normalize(recipe.mean, recipe.deviation),
         ]
     )
-    prototypes = torch.tensor(model.head().prototypes[:, : network.num_features])
+    taught = ModelDraft.read(model).taught()
+    prototypes = torch.tensor(
+        class_means(taught.embeddings[:, : network.num_features], taught.labels)
+    )
     capture = cv2.VideoCapture(str(clip))
     with torch.inference_mode():
         while (read := capture.read())[0]:

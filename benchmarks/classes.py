@@ -18,7 +18,7 @@ from fewsight.runtime.adaptation.calibration.cross_fitting import cross_fit_froz
 from fewsight.runtime.adaptation.draft import ModelDraft
 from fewsight.runtime.adaptation.embedding import embed_exactly
 from fewsight.runtime.adaptation.findings import find_problems
-from fewsight.runtime.adaptation.fitting.settings import FitSettings
+from fewsight.runtime.adaptation.fitting.prototype_settings import PrototypeSettings
 from fewsight.toolkit.data.folders import find_classes
 from fewsight.toolkit.model.examples import Examples
 from fewsight.toolkit.model.head import Head
@@ -72,7 +72,7 @@ def fitting_and_scoring(count: int, encoder: EncoderSpec, rounds: int) -> tuple[
     rows = Examples.unscored(labels, embeddings, [b""] * len(labels), [""] * len(labels))
 
     def fit() -> Head:
-        plan = FitSettings().emphasised(encoder.centre, embeddings, labels)
+        plan = PrototypeSettings().emphasised(encoder.centre, embeddings, labels)
         head, held_out = cross_fit_frozen(plan.first_head, embeddings, labels)
         knowledge = ModelDraft(list(map(str, range(count))), head, rows, embeddings[:16])
         knowledge = knowledge.with_held_out(head, held_out)

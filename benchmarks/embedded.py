@@ -12,8 +12,8 @@ from fewsight.export.graph.exported_encoder import pretrained_graph
 from fewsight.runtime.adaptation.calibration.cross_fitting import cross_fit_frozen
 from fewsight.runtime.adaptation.draft import ModelDraft
 from fewsight.runtime.adaptation.embedding import embed_exactly
-from fewsight.runtime.adaptation.fitting.head_tuning import fit_head
-from fewsight.runtime.adaptation.fitting.settings import FitSettings
+from fewsight.runtime.adaptation.fitting.prototype_settings import PrototypeSettings
+from fewsight.runtime.adaptation.fitting.prototype_tuning import fit_head
 from fewsight.toolkit.choices import DEFAULT_ENCODER
 from fewsight.toolkit.common.arrays import Floats, Integers
 from fewsight.toolkit.data.folders import find_classes
@@ -55,7 +55,7 @@ def labelled(classes: Classes) -> tuple[Floats, Integers]:
 def learnt(examples: Classes, is_tuned: bool = True) -> ModelDraft:
     """What `adapt` learns, in the mode `head` or else `instant`."""
     embeddings, labels = labelled(examples)
-    plan = FitSettings().emphasised(default_spec().centre, embeddings, labels)
+    plan = PrototypeSettings().emphasised(default_spec().centre, embeddings, labels)
     fit = partial(fit_head, plan, device=torch.device("cpu"), seed=0)
     head, held_out = cross_fit_frozen(fit if is_tuned else plan.first_head, embeddings, labels)
     sources = [f"{row}.png" for row in range(len(labels))]

@@ -8,13 +8,13 @@ import pytest
 import torch
 from PIL import Image
 
-from fewsight.runtime.adaptation.fitting.instant import fit_instant
+from fewsight.runtime.adaptation.fitting.prototype_head import fit_prototypes
 from fewsight.runtime.detection.boxes import Detection
 from fewsight.runtime.detection.tracker import Tracker
 from fewsight.toolkit.common.errors import FewsightError
 from fewsight.toolkit.data.pictures import read_picture
 from fewsight.toolkit.methods.classifier import OpenSetClassifier
-from fewsight.toolkit.model.head import Head, unit
+from fewsight.toolkit.model.head import PrototypeHead, unit
 from fewsight.toolkit.model.manifest import Manifest
 from fewsight.toolkit.model.preprocessing import Preprocessing
 from fewsight.toolkit.model.storage import StoredModel
@@ -31,7 +31,7 @@ def normal(random, *shape):
 
 def test_numpy_and_torch_score_alike(random):
     classes, width, is_projected = *random.integers(2, 30, 2), random.random() < 0.5
-    head = Head(
+    head = PrototypeHead(
         prototypes=unit(normal(random, classes, width)),
         open_prototype=normal(random, width),
         a=random.uniform(0, 2),
@@ -57,7 +57,7 @@ def test_the_order_of_classes_and_examples_does_not_matter(random):
     points, pool = normal(random, 7, width), random.choice(["max", "logsumexp"])
 
     first, second = (
-        replace(fit_instant(*given), pool=pool).score(points)
+        replace(fit_prototypes(*given), pool=pool).score(points)
         for given in [(examples, labels), (examples[shuffled], renamed[labels][shuffled])]
     )
 
@@ -130,7 +130,9 @@ def test_a_manifest_with_any_one_field_spoilt_opens_or_is_named(own_model, rando
         except FewsightError as error:
             refusals.append(str(error))
         else:
-            assert np.isfinite(head.score(head.prototypes).unknown_score).all()
+            assert np.isfinite(
+                head.score(np.eye(head.shape[1], dtype=np.float32)).unknown_score
+            ).all()
 
     assert refusals
     assert all(str(own_model) in refusal for refusal in refusals)

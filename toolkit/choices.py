@@ -3,6 +3,8 @@
 from typing import Literal
 
 Mode = Literal["instant", "head", "full"]
+Orientation = Literal["any", "upright"]
+OrientationOption = Literal["auto", "any", "upright"]
 EngineName = Literal["auto", "tensorrt", "cuda", "torch", "cpu", "openvino"]
 Precision = Literal["auto", "fp32", "fp16", "int8"]
 RecipeName = Literal["default", "paper"]

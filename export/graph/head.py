@@ -1,4 +1,4 @@
-"""The head of `toolkit.model.head` as ONNX nodes, for programs that have no Python."""
+"""A model's head as ONNX nodes, for programs that have no Python."""
 
 from __future__ import annotations
 
@@ -8,63 +8,100 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from ...toolkit.model.head import Head
+from ...toolkit.model.head import PrototypeHead
+from ...toolkit.model.kernel_head import Head, KernelHead
 from .session import OUTPUT
 
 PROBABILITIES, UNKNOWN_SCORE, EMPTY_SCORE = "probabilities", "unknown_score", "empty_score"
 
 
+class _Nodes:
+    """Appends to a graph. Each method returns the name of its result, which has a row a picture."""
+
+    def __init__(self, graph: onnx.GraphProto) -> None:
+        self._graph = graph
+        self.across = self.constant([1], np.int64)
+
+    def constant(self, values: Any, kind: type[np.generic] = np.float32) -> str:
+        name = f"head.constant.{len(self._graph.initializer)}"
+        self._graph.initializer.append(numpy_helper.from_array(np.asarray(values, kind), name))
+        return name
+
+    def op(self, kind: str, *inputs: Any, name: str | None = None, **attributes: Any) -> str:
+        """An input that is not a name becomes a constant."""
+        names = [given if isinstance(given, str) else self.constant(given) for given in inputs]
+        name = name or f"head.{kind}.{len(self._graph.node)}"
+        self._graph.node.append(helper.make_node(kind, names, [name], name, **attributes))
+        return name
+
+    def largest(self, rows: str) -> str:
+        return self.op("ReduceMax", rows, self.across)
+
+    def log_sum_exp(self, rows: str) -> str:
+        """Spelled out, since not every runtime subtracts the maximum."""
+        op, largest = self.op, self.largest(rows)
+        total = op("ReduceSum", op("Exp", op("Sub", rows, largest)), self.across)
+        return op("Add", largest, op("Log", total))
+
+    def squared_length(self, rows: str) -> str:
+        return self.op("ReduceSum", self.op("Mul", rows, rows), self.across)
+
+    def unit(self, rows: str) -> str:
+        op = self.op
+        return op("Div", rows, op("Max", op("Sqrt", self.squared_length(rows)), 1e-12))
+
+
 def append_head(model: onnx.ModelProto, head: Head) -> None:
     """Add FP32 outputs: B x N class probabilities, B x 1 unknown scores, and any empty scores."""
-    graph = model.graph
-
-    def constant(values: Any, kind: type[np.generic] = np.float32) -> str:
-        name = f"head.constant.{len(graph.initializer)}"
-        graph.initializer.append(numpy_helper.from_array(np.asarray(values, kind), name))
-        return name
-
-    def op(kind: str, *inputs: str, name: str | None = None, **attributes: Any) -> str:
-        name = name or f"head.{kind}.{len(graph.node)}"
-        graph.node.append(helper.make_node(kind, inputs, [name], name, **attributes))
-        return name
-
-    across = constant([1], np.int64)
-
-    def squared_length(rows: str) -> str:
-        return op("ReduceSum", op("Mul", rows, rows), across)
-
-    def unit(rows: str) -> str:
-        return op("Div", rows, op("Max", op("Sqrt", squared_length(rows)), constant(1e-12)))
-
-    z = OUTPUT
+    nodes, count = _Nodes(model.graph), head.shape[0]
+    op, z = nodes.op, OUTPUT
     if head.projection is not None:
-        z = unit(op("MatMul", unit(z), constant(head.projection)))
-    lengths = op("Add", squared_length(z), constant(np.square(head.prototypes).sum(axis=1)[None]))
-    nearness = op("Sub", op("MatMul", z, constant(2 * head.prototypes.T)), lengths)
-    classes = op("Div", nearness, constant(head.temperature))
-    open_distance = squared_length(op("Sub", z, constant(head.open_prototype[None])))
-    biases = op("Gather", constant(head.b - head.offsets), op("ArgMax", classes, axis=1))
-    unknown = op("Add", op("Mul", open_distance, constant(-head.a / head.temperature)), biases)
-    pooled = op("ReduceMax", classes, across)
-    if head.pool == "logsumexp":  # spelled out, since not every runtime subtracts the maximum
-        total = op("ReduceSum", op("Exp", op("Sub", classes, pooled)), across)
-        pooled = op("Add", pooled, op("Log", total))
-    op("Sub", unknown, pooled, name=UNKNOWN_SCORE)
-    shares, count = op("Softmax", op("Concat", classes, unknown, axis=1), axis=1), len(head.offsets)
-    op(
-        "Slice",
-        shares,
-        constant([0], np.int64),
-        constant([count], np.int64),
-        across,
-        name=PROBABILITIES,
+        z = nodes.unit(op("MatMul", nodes.unit(z), head.projection))
+    logits = (
+        _kernel(nodes, head, z) if isinstance(head, KernelHead) else _prototypes(nodes, head, z)
     )
+    first, last = (nodes.constant([end], np.int64) for end in (0, count))
+    shares = op("Softmax", op("Concat", *logits, axis=1), axis=1)
+    op("Slice", shares, first, last, nodes.across, name=PROBABILITIES)
     widths = {PROBABILITIES: count, UNKNOWN_SCORE: 1}
     if head.empty:
-        cosines = op("MatMul", unit(OUTPUT), constant(head.empty.points.T))
-        op("Sub", op("ReduceMax", cosines, across), constant(head.empty.floor), name=EMPTY_SCORE)
+        cosines = op("MatMul", nodes.unit(OUTPUT), head.empty.points.T)
+        op("Sub", nodes.largest(cosines), head.empty.floor, name=EMPTY_SCORE)
         widths[EMPTY_SCORE] = 1
     for name, width in widths.items():
-        graph.output.append(
+        model.graph.output.append(
             helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", width])
         )
+
+
+def _kernel(nodes: _Nodes, head: KernelHead, z: str) -> tuple[str, str]:
+    """Add the unknown score, and return the logits of the classes and of unknown."""
+    op, parts = nodes.op, []
+    for group in head.groups:
+        exponents = op("Sub", op("MatMul", z, head.sharpness * group.anchors.T), head.sharpness)
+        parts.append(op("MatMul", op("Exp", exponents), group.weights / head.temperature))
+    classes = parts[0]
+    if len(parts) > 1:
+        order = np.concatenate([group.classes for group in head.groups]).argsort()
+        classes = op(
+            "Gather", op("Concat", *parts, axis=1), nodes.constant(order, np.int64), axis=1
+        )
+    least = op("Gather", head.offsets / head.temperature, op("ArgMax", classes, axis=1))
+    lack = op("Sub", least, nodes.largest(classes))
+    op("Sub", lack, head.threshold, name=UNKNOWN_SCORE)
+    return classes, op("Add", nodes.log_sum_exp(classes), op("Mul", lack, head.slope))
+
+
+def _prototypes(nodes: _Nodes, head: PrototypeHead, z: str) -> tuple[str, str]:
+    """Add the unknown score, and return the logits of the classes and of unknown."""
+    op = nodes.op
+    lengths = op("Add", nodes.squared_length(z), np.square(head.prototypes).sum(axis=1)[None])
+    classes = op(
+        "Div", op("Sub", op("MatMul", z, 2 * head.prototypes.T), lengths), head.temperature
+    )
+    open_distance = nodes.squared_length(op("Sub", z, head.open_prototype[None]))
+    biases = op("Gather", head.b - head.offsets, op("ArgMax", classes, axis=1))
+    unknown = op("Add", op("Mul", open_distance, -head.a / head.temperature), biases)
+    pooled = nodes.largest(classes) if head.pool == "max" else nodes.log_sum_exp(classes)
+    op("Sub", unknown, pooled, name=UNKNOWN_SCORE)
+    return classes, unknown

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...toolkit.common.arrays import Floats
-from ...toolkit.model.head import Head
+from ...toolkit.model.kernel_head import Head
 
 HALF_TOLERANCE = 2e-2
 SCORE_TOLERANCE = 0.15  # of the spread of the model's unknown scores

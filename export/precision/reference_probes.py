@@ -12,7 +12,7 @@ import numpy as np
 
 from ...toolkit.common.arrays import Floats, Pixels
 from ...toolkit.common.files import cache_path, cached, digest
-from ...toolkit.model.head import Head
+from ...toolkit.model.kernel_head import Head
 from ...toolkit.model.manifest import BaseManifest
 from ...toolkit.model.storage import StoredModel, TrainedModel
 from .parity import Agreement, agreement

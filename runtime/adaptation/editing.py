@@ -13,12 +13,13 @@ from ...toolkit.common.progress import log
 from ...toolkit.common.validation import parse_share
 from ...toolkit.data.folders import find_files
 from ...toolkit.data.pictures import Picture, path_of
-from ...toolkit.model.examples import EMPTY, UNKNOWN, Examples, picture_key
+from ...toolkit.model.examples import EMPTY, UNKNOWN, picture_key
+from ...toolkit.model.history import rollback as rollback
 from ...toolkit.model.manifest import ClassEntry, Manifest, Target
 from ...toolkit.model.storage import StoredModel, writing
 from .draft import ModelDraft
-from .embedding import embed_exactly
-from .fitting import class_changes
+from .embedding import Embedder
+from .fitting import kernel_fitting, prototype_changes
 from .probes import make_probes
 from .reading import (
     LabelledPictures,
@@ -29,20 +30,13 @@ from .reading import (
 )
 from .report import AdaptReport
 
-Change = Callable[[StoredModel, ModelDraft], ModelDraft]
+Change = Callable[[StoredModel, ModelDraft, Embedder], ModelDraft]
 
 
 def add_examples(folder: Path, name: str, pictures: Sequence[Picture]) -> AdaptReport:
     """To a new class or to one that the model has. A path may be a folder of pictures."""
-    name, unreadable = checked_name(name), list[str]()
-
-    def change(model: StoredModel, draft: ModelDraft) -> ModelDraft:
-        listed = [(0, picture) for given in pictures for picture in _expanded(given)]
-        require_within_limits(len({*draft.names, name}), len(draft.examples.labels) + len(listed))
-        new = _embedded(model, draft, [name], listed, unreadable)
-        return class_changes.with_examples(draft, name, new, model.starting_point())
-
-    return _edit(folder, change, unreadable, changes_classes=True)
+    found = [picture for given in pictures for picture in _expanded(given)]
+    return revise(folder, {checked_name(name): found})
 
 
 def revise(
@@ -56,63 +50,53 @@ def revise(
 
     The pictures whose keys are in `remove` go. A class must keep or gain at least one.
     """
+    added, unreadable = list(map(checked_name, add)), list[str]()
 
-    def change(model: StoredModel, draft: ModelDraft) -> ModelDraft:
-        start = model.starting_point()
-        for name, pictures in add.items():
-            new = _embedded(model, draft, [name], [(0, p) for p in pictures], [])
-            draft = class_changes.with_examples(draft, checked_name(name), new, start)
-        if listed := [(UNKNOWN, p) for p in unknown] + [(EMPTY, p) for p in empty]:
-            new = _embedded(model, draft, [], listed, [])
-            draft = replace(draft, examples=draft.examples.plus(new))
-        for key in remove:
-            rows = draft.examples
-            row = list(map(picture_key, rows.pictures)).index(key)
-            if rows.labels[row] >= 0:
-                draft = class_changes.without_example(draft, row, start)
-            else:
-                draft = replace(draft, examples=rows.keeping(np.arange(len(rows.labels)) != row))
+    def change(model: StoredModel, draft: ModelDraft, embed: Embedder) -> ModelDraft:
+        keys = np.array(list(map(picture_key, draft.examples.pictures)))
+        if not set(remove) <= set(keys):
+            raise FewsightError("The model has no such example.")
+        draft = replace(draft, examples=draft.examples.keeping(~np.isin(keys, list(remove))))
+        listed = [(label, p) for label, pictures in enumerate(add.values()) for p in pictures]
+        listed += [(UNKNOWN, p) for p in unknown] + [(EMPTY, p) for p in empty]
+        if listed or added:
+            draft = _with_pictures(model, draft, added, listed, embed, unreadable)
+        if bare := set(range(len(draft.names))) - set(draft.examples.labels.tolist()):
+            name = draft.names[min(bare)]
+            raise FewsightError(f"That is the only example of {name!r}. Remove the class instead.")
         return draft
 
-    return _edit(folder, change, [], changes_classes=True)
+    return _edit(folder, change, unreadable)
 
 
 def merge_classes(folder: Path, source: str, into: str) -> AdaptReport:
     """Give the examples of the class `source` to `into`, which keeps its id and its fields."""
 
-    def change(model: StoredModel, draft: ModelDraft) -> ModelDraft:
-        old, new = _existing(draft.names, source), _existing(draft.names, into)
+    def change(_: StoredModel, draft: ModelDraft, __: Embedder) -> ModelDraft:
+        old, new = (draft.names.index(_existing(draft.names, name)) for name in (source, into))
         if old == new:
-            raise FewsightError(f"{old!r} cannot be merged into itself.")
-        moved = draft.examples.keeping(draft.examples.labels == draft.names.index(old))
-        shrunk = class_changes.without_class(draft, old)
-        return class_changes.with_examples(shrunk, new, moved, model.starting_point())
+            raise FewsightError(f"{draft.names[old]!r} cannot be merged into itself.")
+        labels = np.where(draft.examples.labels == old, new, draft.examples.labels)
+        merged = replace(draft, examples=replace(draft.examples, labels=labels))
+        return merged.keeping(labels != old)
 
-    return _edit(folder, change, [], changes_classes=True)
+    return _edit(folder, change, [])
 
 
-def remove_class(folder: Path, name: str) -> AdaptReport:
-    def change(_: StoredModel, draft: ModelDraft) -> ModelDraft:
+def remove_class(folder: Path, name: str, erase: bool = False) -> AdaptReport:
+    """With `erase`, the probe pictures are made anew, so that this version shows nothing of it."""
+
+    def change(_: StoredModel, draft: ModelDraft, __: Embedder) -> ModelDraft:
         found = _existing(draft.names, name)
         if len(draft.names) == 1:
             raise FewsightError(f"{found!r} is the model's only class. Add another one first.")
-        return class_changes.without_class(draft, found)
+        return draft.keeping(draft.examples.labels != draft.names.index(found))
 
-    return _edit(folder, change, [], changes_classes=True)
+    return _edit(folder, change, [], renews_probes=erase)
 
 
 def remove_example(folder: Path, key: str) -> AdaptReport:
-    def change(model: StoredModel, draft: ModelDraft) -> ModelDraft:
-        examples = draft.examples
-        keys = list(map(picture_key, examples.pictures))
-        if key not in keys or (label := examples.labels[row := keys.index(key)]) < 0:
-            raise FewsightError("The model has no such example.")
-        if (examples.labels == label).sum() == 1:
-            name = draft.names[label]
-            raise FewsightError(f"That is the only example of {name!r}. Remove the class instead.")
-        return class_changes.without_example(draft, row, model.starting_point())
-
-    return _edit(folder, change, [], changes_classes=True)
+    return revise(folder, {}, remove=[key])
 
 
 def rename_class(folder: Path, old: str, new: str) -> StoredModel:
@@ -158,52 +142,54 @@ def calibrate(folder: Path, target: Target | None, unknown: Path | None) -> Adap
     """The pictures in `unknown` replace those that the model had."""
     unreadable: list[str] = []
 
-    def change(model: StoredModel, draft: ModelDraft) -> ModelDraft:
-        if unknown is not None:
-            kept = draft.examples.keeping(draft.examples.labels != UNKNOWN)
-            listed = [(UNKNOWN, path) for path in pictures_in(unknown, "--unknown")]
-            require_within_limits(len(draft.names), len(kept.labels) + len(listed))
-            new = _embedded(model, replace(draft, examples=kept), [], list(listed), unreadable)
-            draft = replace(draft, examples=kept.plus(new))
+    def change(model: StoredModel, draft: ModelDraft, embed: Embedder) -> ModelDraft:
+        if unknown is None:
+            return replace(draft, target=target)
+        listed: LabelledPictures = [(UNKNOWN, p) for p in pictures_in(unknown, "--unknown")]
+        draft = draft.keeping(draft.examples.labels != UNKNOWN)
+        draft = _with_pictures(model, draft, [], listed, embed, unreadable)
         # New unknown pictures alone leave the aim as it was.
-        draft = draft if unknown and not target else replace(draft, target=target)
-        if target and draft.calibrated()[1].rule != target.aim:
-            lacking = "two or more examples of a class" if target.aim == "keep" else "--unknown"
-            raise FewsightError(f"Nothing shows what --{target.aim} would do. It needs {lacking}.")
-        return draft
+        return replace(draft, target=target or draft.target)
 
-    return _edit(folder, change, unreadable, changes_classes=False)
-
-
-def rollback(folder: Path) -> StoredModel:
-    """Restore the previous version. A second call restores the newer one."""
-    StoredModel.open_previous(folder)
-    with writing(folder, Manifest) as writer:
-        previous = StoredModel.open_previous(folder)
-        for role in previous.manifest.files:
-            previous.path(role)
-        next_id = max(m.next_class_id for m in (previous.manifest, writer.current) if m)
-        writer.commit(previous.manifest.model_copy(update={"next_class_id": next_id}))
-        return StoredModel.open(folder)
+    return _edit(folder, change, unreadable, must_aim=target is not None)
 
 
 def _edit(
-    folder: Path, change: Change, unreadable: list[str], changes_classes: bool
+    folder: Path,
+    change: Change,
+    unreadable: list[str],
+    renews_probes: bool = False,
+    must_aim: bool = False,
 ) -> AdaptReport:
     StoredModel.open(folder)  # Taking the lock would make a folder that is not there.
     with writing(folder, Manifest) as writer:
         model = StoredModel.open(folder)
-        draft = change(model, ModelDraft.read(model))
-        if changes_classes and model.manifest.adaptation.mode == "instant":
-            centre = model.manifest.encoder.centre
-            draft = class_changes.refitted(draft, model.starting_point(), centre)
-        if len((taught := draft.taught()).labels) == 1:
-            # Its altered views set the threshold, and the stored ones may show another thing.
-            views = make_probes(taught.pixels(), model.manifest.adaptation.seed)
-            embeddings = embed_exactly(model.path("graph"), views, "Embedding test pictures")
-            draft = replace(draft, probe_embeddings=embeddings)
-        draft.commit(writer, **dict(model.manifest))
+        fields, embed = dict(model.manifest), Embedder(model.path("graph"))
+        draft = change(model, before := ModelDraft.read(model), embed)
+        if draft.examples is not before.examples:
+            draft = _refitted(model, before, draft, embed)
+        # A lone example's probes set a prototype head's threshold, so they must show that thing.
+        if renews_probes or (len(draft.taught().labels) == 1 and not draft.kernel):
+            pixels = make_probes(draft.taught().pixels(), model.manifest.adaptation.seed)
+            draft = replace(draft, probe_embeddings=embed(pixels, len(pixels), "Embedding probes"))
+            probes = writer.add_arrays({"pixels": pixels, "embeddings": draft.probe_embeddings})
+            fields["files"] = fields["files"] | {"probes": probes}
+        if must_aim and draft.target and draft.calibrated()[1].rule != (aim := draft.target.aim):
+            lacking = "two or more examples of a class" if aim == "keep" else "--unknown"
+            raise FewsightError(f"Nothing shows what --{aim} would do. It needs {lacking}.")
+        draft.commit(writer, **fields)
         return AdaptReport.of(StoredModel.open(folder), draft, None, unreadable)
+
+
+def _refitted(
+    model: StoredModel, before: ModelDraft, after: ModelDraft, embed: Embedder
+) -> ModelDraft:
+    adaptation, centre = model.manifest.adaptation, model.manifest.encoder.centre
+    if after.kernel:
+        return kernel_fitting.refitted(after, centre, adaptation.seed, embed)
+    if adaptation.mode == "instant":
+        return prototype_changes.refitted(after, model.starting_point(), centre)
+    return prototype_changes.carried_over(before, after, model.starting_point())
 
 
 def _expanded(given: Picture) -> Sequence[Picture]:
@@ -218,29 +204,31 @@ def _existing(names: list[str], name: str) -> str:
     return name
 
 
-def _embedded(
+def _with_pictures(
     model: StoredModel,
     draft: ModelDraft,
     names: list[str],
     listed: LabelledPictures,
+    embed: Embedder,
     unreadable: list[str],
-) -> Examples:
-    """Embed those of the pictures that the model does not hold yet."""
+) -> ModelDraft:
+    """Add those of the pictures that the model lacks. Their labels count among `names`."""
+    all_names = list(dict.fromkeys([*draft.names, *names]))
+    require_within_limits(len(all_names), len(draft.examples.labels) + len(listed))
     read, pixels, failed = read_examples(names, listed, model.manifest.preprocessing)
     unreadable += failed
+    labels = np.array([all_names.index(names[n]) if n >= 0 else n for n in read.labels])
     held = dict(zip(draft.examples.pictures, draft.examples.labels.tolist(), strict=True))
-    rows = []
     for row, (picture, source) in enumerate(zip(read.pictures, read.sources, strict=True)):
-        if (label := held.get(picture)) is None:
-            rows.append(row)
-        elif label >= 0 and [draft.names[label]] == names:
+        if (label := held.get(picture)) == labels[row]:
             log.info("%s is an example already.", source or f"Picture {row + 1}")
-        else:
+        elif label is not None:
             kind = repr(draft.names[label]) if label >= 0 else "unknown things, or of empty"
             raise FewsightError(
                 f"{source or f'Picture {row + 1}'} is already an example of {kind}."
             )
-    if not rows:
+    if not (is_new := np.array([picture not in held for picture in read.pictures], bool)).any():
         raise FewsightError("None of the pictures is new and readable, so nothing was changed.")
-    embeddings = embed_exactly(model.path("graph"), pixels[rows], "Embedding")
-    return replace(read.keeping(np.isin(np.arange(len(pixels)), rows)), embeddings=embeddings)
+    embeddings = embed(pixels[is_new], int(is_new.sum()), "Embedding examples")
+    new = replace(read.keeping(is_new), labels=labels[is_new], embeddings=embeddings)
+    return replace(draft, names=all_names, examples=draft.examples.plus(new))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,22 @@ from ...toolkit.common.parallel import ordered_map
 from ...toolkit.common.progress import track
 
 
+class Embedder:
+    """Loads the graph when it is first needed, and only once."""
+
+    def __init__(self, graph: bytes | Path) -> None:
+        self._graph = graph
+
+    def __call__(self, pictures: Iterable[Pixels], count: int, description: str) -> Floats:
+        """`pictures` may be made as they are read."""
+        batches = (picture[None] for picture in pictures)
+        rows = ordered_map(self._backend.embed, batches, self._backend.workers)
+        return np.concatenate(list(track(rows, description, count)))
+
+    @cached_property
+    def _backend(self) -> CpuBackend:
+        return CpuBackend(self._graph)
+
+
 def embed_exactly(graph: bytes | Path, pixels: Pixels, description: str) -> Floats:
-    backend = CpuBackend(graph)
-    rows = ordered_map(backend.embed, pixels[:, None], backend.workers)
-    return np.concatenate(list(track(rows, description, len(pixels))))
+    return Embedder(graph)(pixels, len(pixels), description)

@@ -11,7 +11,8 @@ import numpy as np
 
 from ...toolkit.common.arrays import Floats, Integers
 from ...toolkit.model.examples import UNKNOWN, Examples
-from ...toolkit.model.head import Head, unit
+from ...toolkit.model.head import unit
+from ...toolkit.model.kernel_head import Head
 from .draft import ModelDraft
 
 STRANGENESS = 3.0  # times further from its class than the class's other examples are
@@ -40,7 +41,7 @@ def find_problems(draft: ModelDraft, head: Head) -> list[Finding]:
         *_outliers(taught, names, members, distances),
         *_duplicates(taught, names, members, distances),
         *_confusions(taught, names),
-        *_thin_classes(taught, names, members, float(head.offsets[0]) - head.b),
+        *_thin_classes(taught, names, members, head.threshold),
         *_look_alikes(draft, head),
     ]
 
@@ -117,11 +118,16 @@ def _look_alikes(draft: ModelDraft, head: Head) -> Iterator[Finding]:
         draft.examples.keeping(draft.examples.labels == UNKNOWN),
         draft.taught(),
     )
-    scores, threshold = head.unbiased().score(unknown.embeddings), float(head.offsets[0]) - head.b
-    for label in np.unique(scores.nearest):
+    scores = head.unbiased().score(unknown.embeddings)
+    nearest, found = scores.nearest, scores.unknown_score
+    if draft.views:  # A kernel head has learnt these pictures, so only held-out scores can tell.
+        views = draft.views.keeping(draft.views.labels == UNKNOWN)
+        unknown = unknown.keeping(np.isfinite(unknown.as_unknown))
+        nearest, found = views.rivals[:, 1], unknown.as_unknown
+    for label in np.unique(nearest):
         own = taught.as_known[(taught.labels == label) & np.isfinite(taught.as_known)]
-        limit = np.median(own) + own.std() if len(own) else threshold
-        if len(rows := np.flatnonzero((scores.nearest == label) & (scores.unknown_score <= limit))):
+        limit = np.median(own) + own.std() if len(own) else head.threshold
+        if len(rows := np.flatnonzero((nearest == label) & (found <= limit))):
             name, first = draft.names[label], unknown.sources[rows[0]]
             text = (
                 f"{len(rows)} unknown picture(s), such as {first}, look like {name}. If they show "

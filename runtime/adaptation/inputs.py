@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+import numpy as np
 
 from ...export.graph.exported_encoder import ExportedEncoder, pretrained_graph, trained_graph
 from ...export.graph.weights import replace_weights
 from ...toolkit.choices import DEFAULT_ENCODER
 from ...toolkit.common.arrays import Pixels
-from ...toolkit.common.errors import UsageError
+from ...toolkit.common.errors import FewsightError, UsageError
 from ...toolkit.common.progress import log
+from ...toolkit.common.validation import StrPath
 from ...toolkit.data.splits import Split
-from ...toolkit.model.examples import Examples
+from ...toolkit.model.examples import Examples, compressed, decoded
 from ...toolkit.model.manifest import Manifest
 from ...toolkit.model.starting_point import StartingPoint
 from ...toolkit.model.storage import MANIFEST, StoredModel, TrainedModel
 from .base_set import list_base
 from .options import AdaptOptions
-from .reading import ExampleSource, list_examples, read_examples
+from .reading import ExampleSource, list_examples, read_examples, require_within_limits
 
 _OF_NEW_MODELS = {
     "encoder": "--encoder",
@@ -42,6 +45,7 @@ class AdaptInputs:
     base: Split | None
     options: AdaptOptions
     earlier: Manifest | None = None  # of the model that is taught again
+    pooled: tuple[Manifest, ...] = ()  # of the models whose examples are joined
 
 
 def from_examples(source: ExampleSource, options: AdaptOptions) -> AdaptInputs:
@@ -77,7 +81,10 @@ def from_model(source: ExampleSource, options: AdaptOptions) -> AdaptInputs:
     manifest, before = model.manifest, model.manifest.adaptation
     mode = options.mode or before.mode
     recipe = options.recipe or (None if mode == "instant" else before.recipe)
-    options = replace(options, mode=mode, recipe=recipe)
+    kernel, orientation = manifest.scoring.kernel, options.orientation
+    if kernel and not kernel.is_orientation_automatic and recipe != "paper":
+        orientation = orientation or kernel.orientation
+    options = replace(options, mode=mode, recipe=recipe, orientation=orientation)
     if before.base_classes and options.base is None and mode != "instant":
         log.warning("The base set is not stored in a model. Give --base again to train against it.")
     graph = model.path("graph").read_bytes()
@@ -94,6 +101,46 @@ def from_model(source: ExampleSource, options: AdaptOptions) -> AdaptInputs:
         base=None if options.base is None else list_base(options.base, names, options.seed),
         options=options,
         earlier=manifest,
+    )
+
+
+def from_models(folders: Sequence[StrPath], options: AdaptOptions) -> AdaptInputs:
+    """Join the models' examples by class name. The encoder and the defaults are the first one's."""
+    if not folders or not all(map(_is_model, folders)):
+        wrong = next(
+            (f"{folder} is none" for folder in folders if not _is_model(folder)), "none is"
+        )
+        raise UsageError(f"Only models can be joined, and {wrong}. Adapt each folder first.")
+    first, models = from_model(folders[0], options), list(map(StoredModel.open, folders))
+    names = list(dict.fromkeys(name for model in models for name in model.manifest.labels))
+    size = first.encoder.preprocessing.size
+    held: dict[bytes, tuple[int, str, Path]] = {}
+    for model in models:
+        examples, labels = Examples.read(model), list(map(names.index, model.manifest.labels))
+        for picture, own, source in zip(
+            examples.pictures, examples.labels.tolist(), examples.sources, strict=True
+        ):
+            if model.manifest.preprocessing.size != size:
+                picture = compressed(first.encoder.preprocessing.resize(decoded(picture)))
+            label = labels[own] if own >= 0 else own
+            earlier, _, folder = held.setdefault(picture, (label, source, model.folder))
+            if earlier != label:
+                one, other = (repr(names[n]) if n >= 0 else "no class" for n in (earlier, label))
+                raise FewsightError(
+                    f"The same picture is of {one} in {folder} and of {other} in {model.folder}. "
+                    "Rename, merge or remove a class so that they agree."
+                )
+        require_within_limits(len(names), len(held))
+    joined, sources, _ = map(list, zip(*held.values(), strict=True))
+    pooled = Examples.unscored(np.array(joined), np.empty((len(held), 0)), list(held), sources)
+    return replace(
+        first,
+        names=names,
+        examples=pooled,
+        pixels=pooled.pixels(),
+        base=None if options.base is None else list_base(options.base, names, options.seed),
+        earlier=None,
+        pooled=tuple(model.manifest for model in models),
     )
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from ...toolkit.choices import Mode, RecipeName
+from ...toolkit.choices import Mode, OrientationOption, RecipeName
 from ...toolkit.common.devices import require_device_name
 from ...toolkit.common.errors import UsageError
 from ...toolkit.common.validation import Help, StrPath, check_fields
@@ -23,7 +23,8 @@ class AdaptOptions:
     encoder: Annotated[
         StrPath | None,
         Help(
-            "dinov2-small (the default), resnet18, a timm name or a weights folder.", metavar="NAME"
+            "dinov2-small (the default), dinov2-base, resnet18, a timm name or a weights folder.",
+            metavar="NAME",
         ),
     ] = None
     start: Annotated[
@@ -35,6 +36,13 @@ class AdaptOptions:
         Help(
             "instant is a closed form; head trains it; full tunes the encoder too.  "
             "[default: head, or the model's own]"
+        ),
+    ] = None
+    orientation: Annotated[
+        OrientationOption | None,
+        Help(
+            "any learns things at every angle; upright is for arrows, letters and the like.  "
+            "[default: auto, or the model's own]"
         ),
     ] = None
     blocks: Annotated[
@@ -65,5 +73,7 @@ class AdaptOptions:
             raise UsageError("Give --from or --encoder, not both.")
         if self.mode == "instant" and (self.base is not None or self.recipe == "paper"):
             raise UsageError("--base and --recipe are for training; use --mode head or full.")
+        if self.orientation == "any" and (self.start is not None or self.recipe == "paper"):
+            raise UsageError("With --from or --recipe paper, things are learnt upright.")
         if (self.blocks or self.batch) and self.mode not in ("full", None):
             raise UsageError("--blocks and --batch are for tuning the encoder; add --mode full.")

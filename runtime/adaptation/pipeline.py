@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ...export.engines.selection import open_engine
@@ -10,12 +11,13 @@ from ...export.graph.weights import read_weights, replace_weights
 from ...export.precision.reference_probes import ReferenceProbes
 from ...toolkit.common.arrays import Arrays
 from ...toolkit.common.devices import choose_device
-from ...toolkit.common.errors import FewsightError
+from ...toolkit.common.errors import FewsightError, UsageError
+from ...toolkit.common.validation import StrPath
 from ...toolkit.model.manifest import Adaptation, Manifest
 from ...toolkit.model.storage import StoredModel, require_model_target, writing
 from .draft import ModelDraft
 from .fitting.modes import fit_model
-from .inputs import AdaptInputs, from_examples, from_model
+from .inputs import AdaptInputs, from_examples, from_model, from_models
 from .options import AdaptOptions
 from .probes import make_probes
 from .reading import ExampleSource
@@ -23,7 +25,7 @@ from .report import AdaptReport
 
 
 def adapt(
-    examples: ExampleSource,
+    examples: ExampleSource | Sequence[StrPath],
     output: str | os.PathLike[str] | None = None,
     options: AdaptOptions | None = None,
 ) -> AdaptReport:
@@ -32,7 +34,7 @@ def adapt(
     Args:
         examples: A folder of `<class>/<picture>`, or a mapping from class names to lists of paths,
             Pillow images or RGB arrays. Without `output` it is a model, which is taught again from
-            the examples that it holds.
+            the examples that it holds. A list of models has their examples joined by class name.
         output: The model folder to write.
         options: The encoder, the mode and all else that `fewsight adapt` can be told.
 
@@ -46,7 +48,12 @@ def adapt(
     options = options or AdaptOptions()
     if options.device.startswith("cuda"):
         choose_device(options.device)  # Refuse before the long work, not after.
-    if output is None:
+    if not isinstance(examples, str | os.PathLike | Mapping):
+        if output is None:
+            raise UsageError("Say where to store the joined model, with -o.")
+        require_model_target(folder := Path(output), Manifest)
+        inputs = from_models(examples, options)
+    elif output is None:
         inputs = from_model(examples, options)
         folder = Path(str(examples))
     else:
@@ -81,5 +88,5 @@ def _store(
             original = read_weights(encoder.graph)
             files["original_weights"] = writer.add_arrays({n: original[n] for n in tuned_weights})
         described = {"encoder": encoder.spec, "preprocessing": encoder.preprocessing}
-        draft.commit(writer, **described, adaptation=adaptation, files=files)
+        draft.commit(writer, inputs.pooled, **described, adaptation=adaptation, files=files)
         return StoredModel.open(folder)

@@ -11,7 +11,6 @@ import numpy as np
 
 from ...toolkit.common.arrays import Pixels
 from ...toolkit.common.errors import FewsightError, UnreadableError
-from ...toolkit.common.files import digest
 from ...toolkit.common.parallel import ordered_map, usable_cores
 from ...toolkit.common.progress import log, track
 from ...toolkit.common.validation import StrPath
@@ -20,7 +19,7 @@ from ...toolkit.data.pictures import Picture, path_of, read_picture
 from ...toolkit.model.examples import EMPTY, UNKNOWN, Examples, compressed
 from ...toolkit.model.preprocessing import Preprocessing
 
-ExampleSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Sequence[Picture]]
+ExampleSource: TypeAlias = StrPath | Mapping[str, Sequence[Picture]]
 LabelledPictures: TypeAlias = list[tuple[int, Picture]]
 
 MAX_CLASSES = 5_000
@@ -69,9 +68,10 @@ def read_examples(
     Copies are dropped, since they would pass for held-out pictures.
     """
 
-    def read(entry: tuple[int, Picture]) -> Pixels | UnreadableError:
+    def read(entry: tuple[int, Picture]) -> tuple[Pixels, bytes] | UnreadableError:
         try:
-            return preprocessing.resize(read_picture(entry[1]))
+            resized = preprocessing.resize(read_picture(entry[1]))
+            return resized, compressed(resized)
         except UnreadableError as error:
             return error
 
@@ -79,32 +79,32 @@ def read_examples(
     pixels = np.empty((len(entries), preprocessing.size, preprocessing.size, 3), np.uint8)
     labels: list[int] = []
     sources, unreadable = [], []
-    seen: dict[str, tuple[int, str]] = {}
+    seen: dict[bytes, tuple[int, str]] = {}
     for number, ((label, picture), outcome) in enumerate(zip(entries, outcomes, strict=True), 1):
-        place = path_of(picture) or f"picture {number} (of {names[label]!r})"
+        owner = f" (of {names[label]!r})" if label >= 0 else ""
+        place = path_of(picture) or f"picture {number}{owner}"
         if isinstance(outcome, UnreadableError):
             log.warning("%s is left out: %s.", place, outcome)
             unreadable.append(place)
             continue
-        if (fingerprint := digest(outcome.tobytes())) in seen:
-            first_label, first_place = seen[fingerprint]
+        resized, stored = outcome
+        if stored in seen:
+            first_label, first_place = seen[stored]
             if first_label != label:
                 raise FewsightError(
                     f"{first_place} and {place} are the same picture under two names. Remove one."
                 )
             log.info("%s is a copy of %s and counts once.", place, first_place)
             continue
-        seen[fingerprint] = label, place
-        pixels[len(labels)] = outcome
+        seen[stored] = label, place
+        pixels[len(labels)] = resized
         labels.append(label)
         sources.append(Path(path_of(picture) or "").name)
     if lacking := set(range(len(names))) - set(labels):
         name = names[min(lacking)]
         raise FewsightError(f"The class {name!r} has no readable picture. Add one, or remove it.")
     pixels, unembedded = pixels[: len(labels)], np.empty((len(labels), 0), np.float32)
-    examples = Examples.unscored(
-        np.array(labels), unembedded, list(map(compressed, pixels)), sources
-    )
+    examples = Examples.unscored(np.array(labels), unembedded, list(seen), sources)
     return examples, pixels, unreadable
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...toolkit.choices import Mode
+from ...toolkit.choices import Mode, Orientation
 from ...toolkit.model.manifest import Trust
 from ...toolkit.model.storage import StoredModel
 from .draft import ModelDraft
@@ -31,6 +31,7 @@ class AdaptReport:
     findings: tuple[Finding, ...]
     engine: str | None  # None after a change that prepares none
     unreadable: tuple[str, ...]
+    orientation: Orientation = "upright"  # whether it has learnt things at any angle
 
     @classmethod
     def of(
@@ -50,4 +51,5 @@ class AdaptReport:
             findings=tuple(find_problems(knowledge, model.head())),
             engine=engine,
             unreadable=tuple(unreadable),
+            orientation=knowledge.kernel.orientation if knowledge.kernel else "upright",
         )

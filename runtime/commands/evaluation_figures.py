@@ -45,6 +45,10 @@ class ClassOutcome:
 class Evaluation:
     """Shares from 0 to 1; None where the folder has no picture of the kind needed."""
 
+    named_right: float | None  # These four are of the known pictures.
+    named_wrongly: float | None
+    called_unknown: float | None
+    in_top_three: float | None
     accuracy: float | None  # of the nearest class for known pictures, with no rejection
     auroc: float | None
     known_kept: float | None
@@ -62,6 +66,12 @@ def summarise(judged: list[Judged], unreadable: list[str]) -> Evaluation:
         by_folder[one.truth, one.is_known].append(one)
     scores = (np.array([j.score for j in side]) for side in (known, unknown))
     return Evaluation(
+        named_right=share(np.array([j.is_right for j in known])),
+        named_wrongly=share(np.array([j.result.label not in (None, j.truth) for j in known])),
+        called_unknown=share(np.array([j.result.label is None for j in known])),
+        in_top_three=share(
+            np.array([j.truth in (c.label for c in j.result.candidates[:3]) for j in known])
+        ),
         accuracy=share(np.array([j.result.candidates[0].label == j.truth for j in known])),
         auroc=auroc(*scores) if known and unknown else None,
         known_kept=share(np.array([j.result.status == "known" for j in known])),

@@ -15,7 +15,6 @@ from ...toolkit.common.arrays import Floats
 from ...toolkit.common.text import percent, printable
 from ...toolkit.data.pictures import read_picture
 from ...toolkit.model.examples import Examples, compressed
-from ...toolkit.model.head import project
 from ..inference.loaded_model import LoadedModel
 from .evaluation_figures import Evaluation, Judged
 
@@ -70,11 +69,11 @@ def _trade_off(known: Floats, unknown: Floats) -> list[tuple[float, float]]:
 
 def _mistakes(model: LoadedModel, examples: Examples, wrong: list[Judged]) -> list[dict[str, Any]]:
     taught, cards = examples.keeping(examples.labels >= 0), []
-    points = project(taught.embeddings, model.head.projection)
+    points = model.head.project(taught.embeddings)
     for mistake in wrong:
         source = Path(str(mistake.result.source))
         pixels = model.manifest.preprocessing.resize(read_picture(source))
-        point = project(model.embed(pixels), model.head.projection)
+        point = model.head.project(model.embed(pixels))
         row = int(np.square(points - point).sum(axis=1).argmin())
         cards.append(
             {

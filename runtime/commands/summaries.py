@@ -14,6 +14,10 @@ from ..adaptation.report import AdaptReport
 from .evaluation_figures import Evaluation
 
 _SHOWN = 8  # findings of a kind
+_ORIENTATIONS = {
+    "any": "any: things may lie at any angle",
+    "upright": "upright: a thing that is turned far is not recognised",
+}
 
 
 def adapt_summary(report: AdaptReport) -> str:
@@ -21,6 +25,7 @@ def adapt_summary(report: AdaptReport) -> str:
         ("model", f"{report.path} ({report.model})"),
         ("classes", f"{len(report.classes)}, from {sum(report.classes.values())} examples"),
         ("mode", report.mode),
+        ("orientation", _ORIENTATIONS[report.orientation]),
         *([("engine", report.engine)] if report.engine else []),
         *_estimates(report),
         *_findings(report.findings),
@@ -37,10 +42,11 @@ def model_summary(model: StoredModel | TrainedModel) -> str:
     ]
     if isinstance(manifest, TrainedManifest):
         return table([*rows, *_training(manifest.training)])
-    how = manifest.adaptation
+    how, kernel = manifest.adaptation, manifest.scoring.kernel
     blocks = f", {how.tuned_blocks} block(s) tuned" if how.tuned_blocks else ""
     rows += [
         ("adapted", f"{how.mode}{blocks}, seed {how.seed}, on {how.device}"),
+        ("orientation", _ORIENTATIONS[kernel.orientation if kernel else "upright"]),
         *_estimates(manifest.operating_point),
     ]
     classes = [(str(entry.id), str(entry.examples), entry.name) for entry in manifest.classes]
@@ -58,13 +64,16 @@ def evaluation_summary(evaluation: Evaluation) -> str:
     ]
     known, unknown = evaluation.known_pictures, evaluation.unknown_pictures
     figures = [
+        ("named right", percent(evaluation.named_right, 1), f"of {known} known"),
+        ("named wrongly", percent(evaluation.named_wrongly, 1), ""),
+        ("called unknown", percent(evaluation.called_unknown, 1), ""),
+        ("in the top three", percent(evaluation.in_top_three, 1), ""),
+        ("unknowns rejected", percent(evaluation.unknown_rejected, 1), f"of {unknown}"),
         ("accuracy", percent(evaluation.accuracy, 1), "nearest class, with no rejection"),
         ("AUROC", percent(evaluation.auroc, 1), ""),
-        ("knowns kept", percent(evaluation.known_kept, 1), f"of {known}"),
-        ("unknowns rejected", percent(evaluation.unknown_rejected, 1), f"of {unknown}"),
     ]
     header = ("folder", "counts as", "pictures", "right", "rejected")
-    return f"{table([header, *classes])}\n\n{table(figures)}"
+    return f"{table(figures)}\n\n{table([header, *classes])}"
 
 
 def _findings(findings: Sequence[Finding]) -> list[tuple[str, str]]:

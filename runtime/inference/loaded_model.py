@@ -12,12 +12,14 @@ from ...export.precision.reference_probes import ReferenceProbes
 from ...toolkit.choices import EngineName, Precision
 from ...toolkit.common.arrays import Floats, Pixels
 from ...toolkit.common.parallel import ordered_map
-from ...toolkit.model.head import Head, Scores
+from ...toolkit.model.framing import closer_look
+from ...toolkit.model.kernel_head import Head
 from ...toolkit.model.manifest import Manifest
 from ...toolkit.model.storage import StoredModel
 from ..results import Candidate, Result
 
 CANDIDATES = 5
+RULED_OUT = 0.03  # A class with a lower probability is left off the shortlist.
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,9 @@ class LoadedModel:
 
     @classmethod
     def of(cls, stored: StoredModel, engine: EngineName, precision: Precision) -> LoadedModel:
-        subject = ReferenceProbes.of(stored)
-        opened = open_engine(subject, engine, precision)
-        return cls(stored.manifest, stored.manifest.id, subject.head, opened)
+        probes = ReferenceProbes.of(stored)
+        opened = open_engine(probes, engine, precision)
+        return cls(stored.manifest, stored.manifest.id, probes.head, opened)
 
     @property
     def knows_empty(self) -> bool:
@@ -43,27 +45,39 @@ class LoadedModel:
         return self.engine.backend.workers
 
     def recognise(self, views: Sequence[Pixels]) -> Result:
-        """One picture, or several views of one thing."""
-        if len(views) == 1:
-            return self.answer(self.embed(views[0]))
-        embeddings = ordered_map(self.embed, views, self.workers)
-        return self.answer(np.concatenate(list(embeddings)))
+        """Answer for one picture, or for several views of one thing.
+
+        An unknown thing that is small or off-centre gets a second look, framed as the examples are.
+        """
+        embeddings, framing = self._embed_each(views), self.manifest.scoring.framing
+        if (result := self.answer(embeddings)).status != "unknown" or framing is None:
+            return result
+        looks = (closer_look(view, framing) for view in views)
+        if not (crops := {row: crop for row, crop in enumerate(looks) if crop is not None}):
+            return result
+        embeddings[list(crops)] = self._embed_each(list(crops.values()))
+        closer = self.answer(embeddings)
+        is_nearer = (closer.unknown_score or 0) < (result.unknown_score or 0)
+        return closer if is_nearer and closer.status != "empty" else result
 
     def embed(self, picture: Pixels) -> Floats:
         return self.engine.backend.embed(self.manifest.preprocessing.resize(picture)[None])
 
     def answer(self, embeddings: Floats) -> Result:
-        """The logits of several views are averaged."""
-        each = self.head.score(embeddings)
-        scores = Scores(*(values.mean(axis=0, keepdims=True) for values in vars(each).values()))
+        """Answer for the embeddings of one thing's views."""
+        scores = (each := self.head.score(embeddings)).joined()
         probabilities, classes = scores.probabilities[0], self.manifest.classes
+        ranked = np.argsort(-scores.classes[0], kind="stable")[:CANDIDATES]
         candidates = tuple(
             Candidate(classes[row].name, classes[row].id, round(float(probabilities[row]), 6))
-            for row in np.argsort(-scores.classes[0], kind="stable")[:CANDIDATES]
+            for row in ranked
         )
         unknown_score = round(float(scores.unknown_score[0]), 6)
         is_empty = self.head.empty is not None and self.head.empty.score(embeddings).mean() > 0
         best = candidates[0] if unknown_score <= 0 and not is_empty else None
+        # A class that one view believes in stays possible, whatever the others say.
+        is_possible = each.probabilities.mean(axis=0) >= RULED_OUT
+        is_possible[ranked[0]] |= best is not None
         return Result(
             status="empty" if is_empty else "known" if best else "unknown",
             label=best.label if best else None,
@@ -72,6 +86,13 @@ class LoadedModel:
             unknown_score=unknown_score,
             model=self.id,
             candidates=candidates,
-            shortlist=tuple(c.label for c in candidates if c.probability > 0.05),
+            shortlist=tuple(
+                classes[row].name for row in ranked if is_possible[row] and not is_empty
+            ),
             data=dict(classes[scores.nearest[0]].data) if best else {},
         )
+
+    def _embed_each(self, pictures: Sequence[Pixels]) -> Floats:
+        if len(pictures) == 1:
+            return self.embed(pictures[0]).copy()
+        return np.concatenate(list(ordered_map(self.embed, pictures, self.workers)))

@@ -9,6 +9,7 @@ from ..common.files import file_digest
 
 HUB_ENCODERS = {
     "dinov2-small": "facebook/dinov2-small",
+    "dinov2-base": "facebook/dinov2-base",
     "resnet18": "timm/resnet18.a1_in1k",
 }
 WEIGHT_FILES = ("config.json", "model.safetensors")

@@ -18,7 +18,7 @@ from ..methods.classifier import LinearClassifier, OpenSetClassifier
 from ..methods.interface import Answers
 from ..methods.metrics import task_figures
 from ..methods.ofl import BaseSet, Fetch, Recipe, Tuned, paper_recipe, transfer
-from ..model.head import Head
+from ..model.head import PrototypeHead
 from ..model.starting_point import StartingPoint
 from ..options import EpisodeOptions
 from ..training.feeding import Feed, Runner
@@ -120,7 +120,7 @@ class StageTwo:
             recipe = replace(recipe, pseudo_open="none")
         return recipe if options.freeze_open else replace(recipe, open_rate=recipe.prototype_rate)
 
-    def _first_head(self, task: Task, random: np.random.Generator) -> Head:
+    def _first_head(self, task: Task, random: np.random.Generator) -> PrototypeHead:
         head = self._start.head(task.support(), task.episode.support_labels)
         if self._options.init == "meta":
             return head

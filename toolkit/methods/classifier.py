@@ -1,4 +1,4 @@
-"""The (N+1)-way classifier of OAL-OFL in Torch: the trainable twin of `model.head.Head`."""
+"""The (N+1)-way classifier of OAL-OFL in Torch: the trainable twin of `PrototypeHead`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..common.arrays import Floats
-from ..model.head import Head
+from ..model.head import PrototypeHead
 
 
 def squared_distances(points: Tensor, prototypes: Tensor) -> Tensor:
@@ -43,7 +43,7 @@ class OpenSetClassifier(nn.Module):
 
     projection: Tensor | None
 
-    def __init__(self, start: Head) -> None:
+    def __init__(self, start: PrototypeHead) -> None:
         super().__init__()
         self._start = start
         self.prototypes = nn.Parameter(_tensor(start.prototypes))
@@ -64,7 +64,7 @@ class OpenSetClassifier(nn.Module):
             self._start.temperature,
         )
 
-    def to_head(self) -> Head:
+    def to_head(self) -> PrototypeHead:
         return replace(
             self._start,
             prototypes=self._class_prototypes().numpy(force=True).copy(),

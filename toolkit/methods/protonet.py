@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..common.arrays import Floats
-from ..model.head import Head
+from ..model.head import PrototypeHead
 from ..model.starting_point import StartingPoint
 from .interface import Answers, FewShotTask
 
@@ -24,7 +24,7 @@ class ProtoNet:
         for task in tasks:
             yield by_largest_probability(self.head(task).score(task.queries()).classes)
 
-    def head(self, task: FewShotTask) -> Head:
+    def head(self, task: FewShotTask) -> PrototypeHead:
         """Plain class means: no LayerTaskNorm, and no use of the open class."""
         return replace(self.start, task_norm=None).head(task.support(), task.labels())
 

@@ -76,7 +76,7 @@ class Examples:
         )
 
     def pixels(self) -> Pixels:
-        return np.stack([np.asarray(Image.open(io.BytesIO(data))) for data in self.pictures])
+        return np.stack(list(map(decoded, self.pictures)))
 
     def clips(self) -> list[str | None]:
         """The clip that each picture is a frame of, by the names that `capture` gives."""
@@ -87,6 +87,15 @@ class Examples:
 def picture_key(stored: bytes) -> str:
     """Names an example whatever else is added or removed."""
     return digest(stored)[:16]
+
+
+def picture_hash(stored: bytes) -> int:
+    """The start of `picture_key`, as a number that fits an array."""
+    return int(picture_key(stored)[:15], 16)
+
+
+def decoded(stored: bytes) -> Pixels:
+    return np.asarray(Image.open(io.BytesIO(stored)))
 
 
 def compressed(picture: Pixels) -> bytes:

@@ -1,4 +1,4 @@
-"""The one head: from an embedding to class logits and an unknown score, in NumPy.
+"""What every head shares, and the paper's prototype head, in NumPy.
 
 z             = project(embedding)
 class n       = -|z - w_n|^2 / temperature
@@ -67,6 +67,16 @@ class Scores:
         probabilities: Floats = np.exp(self.classes - total[:, None])
         return probabilities
 
+    def joined(self) -> Scores:
+        """One row for several views of one thing. Views that disagree make it less known."""
+        classes = self.classes.mean(axis=0, keepdims=True)
+        best = int(classes.argmax())
+        doubt = (self.classes.max(axis=1) - self.classes[:, best]).mean(keepdims=True)
+        unknown_score = self.unknown_score.mean(keepdims=True) + doubt
+        if 2 * (self.nearest == best).sum() <= len(self.classes):
+            unknown_score = np.maximum(unknown_score, doubt)
+        return Scores(classes, self.unknown.mean(keepdims=True), unknown_score)
+
 
 @dataclass(frozen=True)
 class EmptyScene:
@@ -92,9 +102,17 @@ class EmptyScene:
         scores: Floats = product(unit(embeddings), self.points.T).max(axis=1) - self.floor
         return scores
 
+    def to_arrays(self) -> Arrays:
+        return {"empty_points": self.points, "empty_floor": np.asarray(self.floor, np.float32)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> EmptyScene | None:
+        has_one = "empty_points" in arrays
+        return cls(arrays["empty_points"], arrays["empty_floor"].item()) if has_one else None
+
 
 @dataclass(frozen=True)
-class Head:
+class PrototypeHead:
     """The parameters for N classes in D dimensions."""
 
     prototypes: Floats  # N x D
@@ -107,9 +125,21 @@ class Head:
     pool: Pooling = "max"
     empty: EmptyScene | None = None
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        """N and D."""
+        return len(self.prototypes), self.prototypes.shape[1]
+
+    @property
+    def threshold(self) -> float:
+        return float(self.offsets[0]) - self.b
+
+    def project(self, embeddings: Floats) -> Floats:
+        return project(embeddings, self.projection)
+
     def score(self, embeddings: Floats) -> Scores:
         """Score P x D embeddings."""
-        z = project(embeddings, self.projection)
+        z = self.project(embeddings)
         distances = np.square(z).sum(axis=1, keepdims=True) - 2 * product(z, self.prototypes.T)
         classes = -(distances + self._squared_lengths) / self.temperature
         open_distances = np.square(z - self.open_prototype).sum(axis=1)
@@ -118,11 +148,11 @@ class Head:
         pool = np.maximum if self.pool == "max" else np.logaddexp
         return Scores(classes, unknown, unknown - pool.reduce(classes, axis=1))
 
-    def unbiased(self) -> Head:
+    def unbiased(self) -> PrototypeHead:
         """The same head without `b` and offsets: its scores compare with those of other fits."""
         return replace(self, b=0.0, offsets=np.zeros_like(self.offsets))
 
-    def with_threshold(self, threshold: float) -> Head:
+    def with_threshold(self, threshold: float) -> PrototypeHead:
         """The same head, rejecting where its unbiased score is above `threshold`."""
         return replace(self, offsets=np.full_like(self.offsets, threshold + self.b))
 
@@ -130,13 +160,11 @@ class Head:
         """What is stored beside the manifest, which holds the temperature and the pool."""
         names = ("prototypes", "open_prototype", "a", "b", "offsets", "projection")
         values = {name: getattr(self, name) for name in names}
-        if self.empty:
-            values |= {"empty_points": self.empty.points, "empty_floor": self.empty.floor}
+        values |= self.empty.to_arrays() if self.empty else {}
         return {n: np.asarray(v, np.float32) for n, v in values.items() if v is not None}
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays, temperature: float, pool: Pooling) -> Head:
-        points = arrays.get("empty_points")
+    def from_arrays(cls, arrays: Arrays, temperature: float, pool: Pooling) -> PrototypeHead:
         return cls(
             prototypes=arrays["prototypes"],
             open_prototype=arrays["open_prototype"],
@@ -146,9 +174,7 @@ class Head:
             offsets=arrays["offsets"],
             projection=arrays.get("projection"),
             pool=pool,
-            empty=None
-            if points is None
-            else EmptyScene(points, float(arrays["empty_floor"].item())),
+            empty=EmptyScene.from_arrays(arrays),
         )
 
     @cached_property

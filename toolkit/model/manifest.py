@@ -8,13 +8,14 @@ from typing import ClassVar, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from ..choices import Mode, RecipeName
+from ..choices import Mode, Orientation, RecipeName
 from ..common.files import digest
 from .head import Pooling
 from .preprocessing import Preprocessing
 from .record import Record
 
-FORMAT_VERSION = 1
+# A model is stored in the oldest format that holds it. The kernel head needs the second.
+FIRST_FORMAT, FORMAT_VERSION = 1, 2
 
 Trust = Literal["measured", "rough", "guess"]
 
@@ -55,9 +56,20 @@ class ClassEntry(Record):
     data: dict[str, str] = Field(default_factory=dict)  # the user's own fields
 
 
+class KernelSettings(Record):
+    """What a kernel head is fitted with, by `adapt` and again after each change."""
+
+    orientation: Orientation
+    is_orientation_automatic: bool
+    centre_weight: PositiveFloat = 1.5  # in lengths of the class token
+    sharpness: PositiveFloat = 1.5  # The kernel falls by e to this over a view's usual distance.
+
+
 class Scoring(Record):
     temperature: PositiveFloat
     pool: Pooling
+    kernel: KernelSettings | None = None  # None for a prototype head
+    framing: tuple[float, float, PositiveFloat] | None = None  # see `framing.foreground_box`
 
 
 class Target(Record):
@@ -98,7 +110,7 @@ class BaseManifest(Record):
     required_files: ClassVar[frozenset[str]]
 
     format: Literal["fewsight"] = "fewsight"
-    format_version: int = FORMAT_VERSION
+    format_version: int = FIRST_FORMAT
     kind: str
     encoder: EncoderSpec
     preprocessing: Preprocessing
@@ -141,7 +153,7 @@ class Manifest(BaseManifest):
             self.files["graph"].name,
             self.files["head"].name,
             self.preprocessing.model_dump(exclude_defaults=True),
-            self.scoring.model_dump(),
+            self.scoring.model_dump(exclude_none=True),
             [(entry.id, entry.name) for entry in self.classes],
             *([entry.id, entry.data] for entry in self.classes if entry.data),
         ]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..common.arrays import Arrays, Floats, Integers
-from .head import Head, class_means, project, unit
+from .head import PrototypeHead, class_means, project, unit
 
 NORM_EPSILON = 1e-5
 
@@ -50,10 +50,10 @@ class StartingPoint:
         prototypes = self.task_norm(means) if self.task_norm else means
         return prototypes if self.projection is None else unit(prototypes)
 
-    def head(self, embeddings: Floats, labels: Integers) -> Head:
+    def head(self, embeddings: Floats, labels: Integers) -> PrototypeHead:
         """The classifier of Eq. 1 for a support set with labels 0 to N-1."""
         prototypes = self.normalised(self.means(embeddings, labels))
-        return Head(
+        return PrototypeHead(
             prototypes=prototypes,
             open_prototype=self.open_prototype,
             a=self.a,

@@ -18,7 +18,8 @@ from pydantic import ValidationError
 from ..common.arrays import Arrays
 from ..common.errors import FewsightError, UsageError
 from ..common.files import PARTIAL, digest, file_digest, write_atomically
-from .head import Head
+from .head import PrototypeHead
+from .kernel_head import Head, KernelHead
 from .manifest import FORMAT_VERSION, Manifest, StoredFile
 from .starting_point import StartingPoint
 from .trained import TrainedManifest
@@ -91,9 +92,13 @@ class StoredModel(_Stored[Manifest]):
         return StartingPoint.from_arrays(self.arrays("start")) if has_one else None
 
     def head(self) -> Head:
-        scoring = self.manifest.scoring
-        head = Head.from_arrays(self.arrays("head"), scoring.temperature, scoring.pool)
-        if head.prototypes.shape != (len(self.manifest.classes), self.manifest.encoder.dimension):
+        scoring, arrays = self.manifest.scoring, self.arrays("head")
+        head: Head = (
+            KernelHead.from_arrays(arrays, scoring.temperature)
+            if "sharpness" in arrays
+            else PrototypeHead.from_arrays(arrays, scoring.temperature, scoring.pool)
+        )
+        if head.shape != (len(self.manifest.classes), self.manifest.encoder.dimension):
             raise FewsightError(f"The manifest of {self.folder} does not fit its head. {_REMEDY}")
         return head
 

@@ -2,74 +2,110 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
 
-from ....toolkit.common.arrays import Floats
+from ....toolkit.common.arrays import Floats, Integers, Mask
 from ....toolkit.methods.metrics import share
-from ....toolkit.model.examples import Examples
+from ....toolkit.model.examples import UNKNOWN, Examples
 from ....toolkit.model.manifest import OperatingPoint, Target, Trust
+from .cross_fitting import HeldOut
 
 KNOWN_REACH = 3.0  # deviations above the knowns' mean past which nothing is accepted
 LEAST_MARGIN = 0.2  # of the gap between knowns and unknowns, for near-identical examples
 ONE_SHOT_MARGIN = 0.2  # of the way from the unknowns' mean to a perfect match
+STAND_IN_WORTH = 10  # Held-out classes count as much as this many real unknown pictures.
+LEAST_UNKNOWNS = 5  # real ones, that can stand in for classes that are too few
+_SURE = 0.95  # Past this share, held-out scores are too few to be stricter than the default.
 _LEAST_SPREAD = 0.02
 
 
 @dataclass(frozen=True)
 class HeldOutScores:
-    """Unbiased unknown scores."""
+    """Unbiased unknown scores, and the threshold that is taken unless the user has an aim."""
 
     known: Floats  # of held-out examples
-    unknown: Floats  # of held-out classes, or of real unknown pictures
-    altered: Floats  # of altered examples, the last stand-in for knowns
-    perfect: float  # of a picture that lies on its class's prototype
+    unknown: Floats  # of held-out classes and real unknown pictures
+    is_right: Mask  # whether each held-out example's nearest class is its own
+    default: float
+    spread: float
+
+    @classmethod
+    def of(
+        cls, held_out: HeldOut, labels: Integers, default: Callable[[Floats, Floats], float]
+    ) -> HeldOutScores:
+        """`default` takes the known and the unknown scores."""
+        known, stand_ins, real = (
+            scores[np.isfinite(scores)]
+            for scores in (
+                held_out.as_known,
+                held_out.as_unknown[labels >= 0],
+                held_out.as_unknown[labels == UNKNOWN],
+            )
+        )
+        repeats = max(1, round(len(stand_ins) / STAND_IN_WORTH))
+        unknown = np.concatenate([stand_ins, real.repeat(repeats)])
+        threshold = default(known, unknown)
+        spread = float(np.concatenate([known, unknown, [threshold]]).std())
+        is_right = (held_out.predicted == labels)[held_out.predicted >= 0]
+        return cls(known, unknown, is_right, threshold, max(spread, _LEAST_SPREAD))
 
 
 def choose_threshold(evidence: HeldOutScores, target: Target | None = None) -> tuple[float, str]:
     """The threshold, and the name of the rule that the evidence allowed."""
-    known, unknown = evidence.known, evidence.unknown
+    known, unknown, default = evidence.known, evidence.unknown, evidence.default
     if target and target.aim == "keep" and len(known) > 1:
-        return _covering(known, target.share), "keep"
+        return _aiming(known, target.share, default, evidence.spread), "keep"
     if target and target.aim == "reject" and len(unknown) > 1:
-        return -_covering(-unknown, target.share), "reject"
-    if len(known) and len(unknown):
-        return _balanced(known, unknown), "balanced"
-    if len(unknown):
-        gap = unknown.mean() - evidence.perfect
-        return float(unknown.mean() - ONE_SHOT_MARGIN * gap), "unknowns only"
+        return -_aiming(-unknown, target.share, -default, evidence.spread), "reject"
     if len(known):
-        margin = max(2 * known.std(), 0.5 * (known.mean() - evidence.perfect), _LEAST_SPREAD)
-        return float(known.mean() + margin), "knowns only"
+        return default, "balanced" if len(unknown) else "knowns only"
+    return default, "unknowns only" if len(unknown) else "altered views"
+
+
+def prototype_threshold(known: Floats, unknown: Floats, perfect: float, altered: float) -> float:
+    """The default for a prototype head.
+
+    `perfect` is the score of a picture on its prototype, and `altered` that of a cropped example.
+    """
+    if len(known) and len(unknown):
+        return _balanced(known, unknown)
+    if len(unknown):
+        return float(unknown.mean() - ONE_SHOT_MARGIN * (unknown.mean() - perfect))
+    if len(known):
+        margin = max(2 * known.std(), 0.5 * (known.mean() - perfect), _LEAST_SPREAD)
+        return float(known.mean() + margin)
     # Another photograph differs from an example by several times what a crop does.
-    return evidence.perfect + 4 * float(evidence.altered.mean() - evidence.perfect), "altered views"
+    return perfect + 4 * (altered - perfect)
 
 
 def operating_point(
-    evidence: HeldOutScores,
-    taught: Examples,
-    names: list[str],
-    has_real_unknowns: bool,
-    target: Target | None,
+    evidence: HeldOutScores, examples: Examples, names: list[str], target: Target | None
 ) -> tuple[float, OperatingPoint]:
     threshold, rule = choose_threshold(evidence, target)
-    trust, notes = _judge(taught, names, has_real_unknowns)
-    tried = taught.predicted >= 0
-    scores = np.concatenate([evidence.known, evidence.unknown, [threshold]])
-    is_measured = len(evidence.known) and len(evidence.unknown)
-    spread = scores.std() if is_measured else max(scores.std(), (threshold - evidence.perfect) / 4)
+    has_real_unknowns = bool((examples.labels == UNKNOWN).sum() >= LEAST_UNKNOWNS)
+    trust, notes = _judge(examples.keeping(examples.labels >= 0), names, has_real_unknowns)
     return threshold, OperatingPoint(
         rule=rule,
         target=target,
         trust=trust,
-        score_spread=max(float(spread), _LEAST_SPREAD),
-        accuracy=share(taught.predicted[tried] == taught.labels[tried]) if len(names) > 1 else None,
+        score_spread=evidence.spread,
+        accuracy=share(evidence.is_right) if len(names) > 1 else None,
         known_kept=share(evidence.known <= threshold),
         unknown_rejected=share(evidence.unknown > threshold),
         notes=notes,
     )
+
+
+def _aiming(scores: Floats, share: float, default: float, spread: float) -> float:
+    """A threshold that rises with `share`, and in the end passes the default."""
+    value = _covering(scores, share)
+    if share <= _SURE or _covering(scores, _SURE) > default:
+        return value
+    return max(value, default + spread * (share - _SURE) / (1 - _SURE) / 2)
 
 
 def _covering(scores: Floats, share: float) -> float:
@@ -122,12 +158,12 @@ def _judge(
     if not has_real_unknowns and len(names) == 1:
         guesses.append(
             "With one class nothing shows what is not it, so look-alikes may be accepted. "
-            "Give pictures of other things with --unknown."
+            "Give five or more pictures of other things with --unknown."
         )
     elif not has_real_unknowns and len(names) < 5:
         doubts.append(
             f"{len(names)} classes are few stand-ins for unknown things, so expect fewer to be "
-            "rejected. Give pictures of other things with --unknown."
+            "rejected. Give five or more pictures of other things with --unknown."
         )
     trust: Trust = "guess" if guesses else "rough" if doubts else "measured"
     return trust, (*guesses, *doubts)

@@ -8,15 +8,20 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from ....export.graph.comparison import require_parity
+from ....export.graph.to_torch import encoder_from_graph
+from ....export.graph.weights import read_weights, replace_weights
 from ....toolkit.common.arrays import Arrays, Floats, Integers, Pixels
-from ....toolkit.common.devices import mixed_precision, true_fp32
-from ....toolkit.common.progress import track
+from ....toolkit.common.devices import describe_device, mixed_precision, true_fp32
+from ....toolkit.common.progress import log, track
 from ....toolkit.data.augmentation import Augmentation
 from ....toolkit.encoders.encoder import Encoder
 from ....toolkit.methods.ofl import BaseSet, Recipe, Tuned, transfer
-from ....toolkit.model.head import Head
-from .head_tuning import first_classifier
-from .settings import FitSettings
+from ....toolkit.model.head import PrototypeHead
+from ..embedding import embed_exactly
+from ..inputs import AdaptInputs
+from .prototype_settings import PrototypeSettings
+from .prototype_tuning import first_classifier
 
 CPU_BLOCKS = 3
 STEPS = 40
@@ -26,7 +31,7 @@ CACHED_VIEWS = 240  # in all; each costs a pass through the frozen blocks
 _CHUNK = 8
 
 
-class Views:
+class TrunkOutputs:
     """What enters the tuned blocks, for each picture."""
 
     def __init__(
@@ -83,30 +88,33 @@ class EncoderTuner:
 
     def __init__(
         self,
-        settings: FitSettings,
-        encoder: Encoder,
+        inputs: AdaptInputs,
+        settings: PrototypeSettings,
         pixels: Pixels,
         base_pixels: Pixels | None,
-        blocks: int,
         device: torch.device,
-        seed: int,
-        batch: int | None,
+        alters: bool,
     ) -> None:
-        self._batch = batch or (PAPER_BATCH if settings.recipe == "paper" else BATCH)
+        """With `alters`, it learns from views that it makes of the `pixels`."""
+        exported, seed = inputs.encoder, inputs.options.seed
+        encoder = encoder_from_graph(exported.graph, exported.spec, exported.preprocessing)
+        self.blocks = blocks = _choose_blocks(inputs, encoder.block_count, device)
+        self._graph, self._first_pictures = exported.graph, pixels[:2]
+        self._batch = inputs.options.batch or (PAPER_BATCH if settings.recipe == "paper" else BATCH)
         encoder.requires_grad_(False).to(device)
         self._settings, self._device, self._seed = settings, device, seed
         self._precision = mixed_precision(device, None)
         self._tail = encoder.tail(blocks).requires_grad_(True)
         self._tuned = {n: p for n, p in encoder.named_parameters() if p.requires_grad}
         self._original = {name: weight.detach().clone() for name, weight in self._tuned.items()}
-        most = 1 if settings.recipe == "paper" else 16
-        self._examples = Views(encoder, pixels, blocks, device, seed, most)
+        self._examples = TrunkOutputs(encoder, pixels, blocks, device, seed, 16 if alters else 1)
         self._base = None
         if base_pixels is not None:
             # Seen only unaltered, base pictures could be told from the examples' views by that.
-            self._base = Views(encoder, base_pixels, blocks, device, seed, min(most, 2))
+            most = 1 if settings.recipe == "paper" else 2
+            self._base = TrunkOutputs(encoder, base_pixels, blocks, device, seed, most)
 
-    def tune(self, embeddings: Floats, members: Integers, labels: Integers) -> Head:
+    def tune(self, embeddings: Floats, members: Integers, labels: Integers) -> PrototypeHead:
         """Train on the pictures `members`, given their labels and frozen embeddings."""
         with torch.no_grad():
             for name, weight in self._tuned.items():
@@ -142,9 +150,14 @@ class EncoderTuner:
     def base_embeddings(self) -> Floats | None:
         return None if self._base is None else self._embed_plainly(self._base)
 
-    def weights(self) -> Arrays:
-        """The tuned weights, by their names in the graph."""
-        return {name: weight.numpy(force=True).copy() for name, weight in self._tuned.items()}
+    def checked_graph(self, embeddings: Floats) -> tuple[Arrays, bytes]:
+        """Return the tuned weights by name, and the graph with them, which gives `embeddings`."""
+        names = self._tuned.keys() & read_weights(self._graph).keys()
+        weights = {name: self._tuned[name].numpy(force=True).copy() for name in sorted(names)}
+        graph = replace_weights(self._graph, weights)
+        found = embed_exactly(graph, self._first_pictures, "Checking the tuned encoder")
+        require_parity(embeddings[: len(found)], found)
+        return weights, graph
 
     def _through_encoder(self, recipe: Recipe) -> Recipe:
         if self._settings.recipe == "paper":
@@ -159,8 +172,26 @@ class EncoderTuner:
 
     @torch.no_grad()
     @true_fp32()
-    def _embed_plainly(self, views: Views) -> Floats:
+    def _embed_plainly(self, views: TrunkOutputs) -> Floats:
         chunks = [
             self._tail(views.plain(chunk)) for chunk in torch.arange(len(views)).split(_CHUNK)
         ]
         return torch.cat(chunks).numpy(force=True)
+
+
+def _choose_blocks(inputs: AdaptInputs, total: int, device: torch.device) -> int:
+    wanted, is_cpu = inputs.options.blocks, device.type == "cpu"
+    # An earlier choice holds only on the same device: what suits a GPU takes hours on a CPU.
+    if inputs.earlier and inputs.earlier.adaptation.device == describe_device(device):
+        wanted = wanted or inputs.earlier.adaptation.tuned_blocks
+    blocks = min(wanted or (CPU_BLOCKS if is_cpu else total), total)
+    if blocks < total:
+        log.info(
+            "Tuning the last %d of %d blocks on the %s; the others stay frozen%s. "
+            "--blocks sets how many.",
+            *(blocks, total),
+            *(("CPU", " and are cached") if is_cpu else ("GPU", "")),
+        )
+    else:
+        log.info("Tuning the whole encoder on the %s.", "CPU" if is_cpu else "GPU")
+    return blocks

@@ -1,10 +1,14 @@
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+from fewsight.export.engines.onnx_runtime import CpuBackend
 from fewsight.runtime import AdaptOptions, FewsightError, Recognizer, adapt
 from fewsight.runtime.adaptation import editing
 from fewsight.toolkit.model.examples import Examples, picture_key
-from fewsight.toolkit.model.head import project, unit
+from fewsight.toolkit.model.head import unit
 from fewsight.toolkit.model.manifest import Target
 from fewsight.toolkit.model.storage import StoredModel
 from support.catalogue import patterned
@@ -12,6 +16,7 @@ from support.command import fewsight
 from support.drawing import save_classes, swatch, swatches
 
 YELLOW = swatches(["yellow"])["yellow"]
+PAPER = AdaptOptions(mode="head", recipe="paper")
 
 
 def ids(folder):
@@ -22,62 +27,112 @@ def label(folder, colour):
     return Recognizer.load(folder, precision="fp32").predict(swatch(colour, 0)).label
 
 
-def test_a_new_class_is_a_mean_in_the_learnt_space_and_all_else_stays(own_model):
-    before = StoredModel.open(own_model)
-    old = before.head()
+def scores(folder, colours=("blue", "green", "red", "yellow", "violet")):
+    recognizer = Recognizer.load(folder, precision="fp32")
+    return [r.unknown_score for r in recognizer.predict([swatch(c, 77) for c in colours])]
 
-    report = editing.add_examples(own_model, "yellow", YELLOW)
 
-    after = StoredModel.open(own_model)
+@pytest.fixture
+def prototypes(tmp_path):
+    """A trained prototype head, as `--from`, `--recipe paper` and the first format have."""
+    format_1 = Path(__file__).parents[2] / "promises" / "format-1" / "adapted"
+    adapt(folder := shutil.copytree(format_1, tmp_path / "old"), options=PAPER)
+    return folder
+
+
+def test_a_new_prototype_is_a_mean_in_the_learnt_space_and_all_else_stays(prototypes):
+    old = StoredModel.open(prototypes).head()
+
+    report = editing.add_examples(prototypes, "yellow", YELLOW)
+
+    after = StoredModel.open(prototypes)
     head, added = after.head(), Examples.read(after).embeddings[-5:]
     assert np.array_equal(head.prototypes[:3], old.prototypes)
     assert np.array_equal(head.projection, old.projection)
     assert (head.a, head.b) == (old.a, old.b)
-    assert head.prototypes[3] == pytest.approx(
-        unit(project(added, old.projection).mean(axis=0)), abs=1e-5
-    )
-    assert head.offsets[0] != old.offsets[0]
-    assert after.manifest.files["graph"] == before.manifest.files["graph"]
-    assert (report.classes["yellow"], report.accuracy, label(own_model, "yellow")) == (
-        5,
-        1,
-        "yellow",
-    )
+    assert head.prototypes[3] == pytest.approx(unit(old.project(added).mean(axis=0)), abs=1e-5)
+    assert head.threshold != old.threshold
+    assert (report.classes["yellow"], label(prototypes, "yellow")) == (5, "yellow")
+    editing.remove_class(prototypes, "yellow")
+    assert StoredModel.open(prototypes).head().threshold == pytest.approx(old.threshold, abs=1e-3)
 
 
-def test_an_instant_model_is_as_if_taught_so_from_the_start(transformer, tmp_path):
+def test_an_example_moves_only_its_own_prototype_and_takes_that_back_when_it_goes(prototypes):
+    before = StoredModel.open(prototypes).head().prototypes
+
+    editing.add_examples(prototypes, "green", [swatch((150, 200, 50), 1)])
+
+    added = StoredModel.open(prototypes)
+    assert (np.abs(added.head().prototypes - before).max(axis=1) > 0).tolist() == [0, 1, 0]
+    editing.remove_example(prototypes, picture_key(Examples.read(added).pictures[-1]))
+    assert StoredModel.open(prototypes).head().prototypes == pytest.approx(before, abs=1e-3)
+
+
+def test_an_edited_model_is_as_if_taught_so_from_the_start(transformer, tmp_path):
     options = AdaptOptions(encoder=transformer, mode="instant")
-    adapt(swatches(["blue", "green", "red"]), tmp_path / "edited", options)
-    adapt(swatches(["blue", "red", "yellow"]), tmp_path / "direct", options)
+    adapt(swatches(["green", "red", "yellow"]), tmp_path / "edited", options)
+    direct = adapt(swatches(["blue", "red", "yellow"]), tmp_path / "direct", options)
 
-    editing.add_examples(tmp_path / "edited", "yellow", YELLOW)
-    editing.remove_class(tmp_path / "edited", "green")
+    editing.add_examples(tmp_path / "edited", "blue", swatches(["blue"])["blue"])
+    edited = editing.remove_class(tmp_path / "edited", "green")
 
-    edited, direct = (StoredModel.open(tmp_path / name).head() for name in ("edited", "direct"))
-    assert edited.prototypes == pytest.approx(direct.prototypes, abs=1e-4)
-    assert edited.offsets == pytest.approx(direct.offsets, abs=1e-3)
-    assert ids(tmp_path / "edited") == {"blue": 0, "red": 2, "yellow": 3}
+    assert scores(edited.path) == pytest.approx(scores(direct.path), abs=0.02)
+    assert edited.known_kept == pytest.approx(direct.known_kept, abs=0.01)
+    assert ids(edited.path) == {"red": 1, "yellow": 2, "blue": 3}
 
 
-def test_adding_and_removing_a_class_restores_the_threshold(own_model):
-    before = StoredModel.open(own_model).head()
+@pytest.mark.parametrize("mode", ["head", pytest.param("full", marks=pytest.mark.slow)])
+def test_adding_and_removing_a_class_restores_the_answers_and_the_figures(own_model, mode):
+    before = adapt(own_model, options=AdaptOptions(mode=mode))
+    expected = scores(own_model)
 
     editing.add_examples(own_model, "violet", swatches(["violet"])["violet"])
-    editing.remove_class(own_model, "violet")
+    after = editing.remove_class(own_model, "violet")
 
-    assert StoredModel.open(own_model).head().offsets == pytest.approx(before.offsets, abs=1e-3)
+    assert scores(own_model) == pytest.approx(expected, abs=0.02)
+    assert (after.accuracy, after.known_kept) == (before.accuracy, before.known_kept)
 
 
-def test_more_examples_move_only_their_class(own_model):
-    before = StoredModel.open(own_model).head()
+def test_a_second_look_is_named_and_the_first_stays_so(own_model):
+    editing.add_examples(own_model, "blue", YELLOW)
 
-    report = editing.add_examples(
-        own_model, "green", [swatch("green", 0), swatch((90, 200, 50), 1)]
-    )
+    assert [label(own_model, c) for c in ("yellow", "blue", "red")] == ["blue", "blue", "red"]
 
-    moved = np.abs(StoredModel.open(own_model).head().prototypes - before.prototypes).max(axis=1)
-    assert (moved > 0).tolist() == [False, True, False]
-    assert report.classes["green"] == 6
+
+def test_a_change_embeds_only_its_own_pictures_and_their_views(own_model, monkeypatch):
+    embedded, embed = [], CpuBackend.embed
+    monkeypatch.setattr(CpuBackend, "embed", lambda s, p: embedded.append(len(p)) or embed(s, p))
+
+    editing.add_examples(own_model, "yellow", YELLOW[:2])
+    editing.remove_class(own_model, "red")
+
+    assert sum(embedded) == 2 * (1 + 7)
+
+
+def test_merging_gives_one_class_both_looks_under_its_own_id(own_model):
+    report = editing.merge_classes(own_model, "blue", "red")
+
+    assert (report.classes, ids(own_model)) == ({"green": 5, "red": 10}, {"green": 1, "red": 2})
+    assert label(own_model, "blue") == "red"
+
+
+def test_a_picture_of_another_thing_is_unknown_from_then_on(own_model):
+    near_red = swatch((220, 50, 40), 3)
+    assert Recognizer.load(own_model).predict(near_red).label == "red"
+
+    editing.revise(own_model, {}, unknown=[near_red])
+
+    assert Recognizer.load(own_model).predict(near_red).status == "unknown"
+
+
+def test_erasing_makes_probes_that_do_not_show_the_class(own_model):
+    def has_blue():
+        centres = StoredModel.open(own_model).arrays("probes")["pixels"].mean(axis=(1, 2))
+        return (centres.argmax(axis=1) == 2).any()
+
+    assert has_blue()
+    editing.remove_class(own_model, "blue", erase=True)
+    assert not has_blue()
 
 
 def test_a_class_joins_a_model_from_stage_one(stage_one, tmp_path):
@@ -138,15 +193,17 @@ def test_a_share_that_makes_no_sense_changes_nothing(own_model, share):
 
 
 @pytest.mark.parametrize(("aim", "field"), [("keep", "known_kept"), ("reject", "unknown_rejected")])
-def test_calibrating_moves_only_the_offsets_to_the_share_asked_for(own_model, aim, field):
-    before = StoredModel.open(own_model).head()
+def test_calibrating_moves_only_the_threshold_to_the_share_asked_for(own_model, aim, field):
+    before = np.array(scores(own_model))
 
     report = editing.calibrate(own_model, Target(aim=aim, share=0.6), None)
 
-    assert getattr(report, field) == 9 / 15
-    assert np.array_equal(StoredModel.open(own_model).head().prototypes, before.prototypes)
+    assert getattr(report, field) == pytest.approx(0.6, abs=0.01)
+    moved = scores(own_model) - before
+    assert moved == pytest.approx([moved[0]] * 5, abs=1e-4)
+    assert (moved[0] > 0) == (aim == "keep")
     editing.calibrate(own_model, None, None)
-    assert StoredModel.open(own_model).head().offsets == pytest.approx(before.offsets)
+    assert scores(own_model) == pytest.approx(before)
 
 
 def test_stored_unknowns_that_resemble_a_new_class_are_flagged(own_model, tmp_path):
@@ -188,20 +245,6 @@ def test_the_commands_need_no_torch(own_model, tmp_path):
         )
 
     assert done.stdout.splitlines()[-1].split() == ["3", "5", "y"]
-
-
-def test_removing_an_example_undoes_adding_it(own_model):
-    before = StoredModel.open(own_model).head()
-    editing.add_examples(own_model, "green", [swatch((150, 200, 50), 1)])
-    added = StoredModel.open(own_model)
-    assert added.head().prototypes != pytest.approx(before.prototypes, abs=1e-3)
-
-    report = editing.remove_example(own_model, picture_key(Examples.read(added).pictures[-1]))
-
-    assert report.classes == {"blue": 5, "green": 5, "red": 5}
-    assert StoredModel.open(own_model).head().prototypes == pytest.approx(
-        before.prototypes, abs=1e-3
-    )
 
 
 def test_a_last_example_is_not_calibrated_on_views_of_a_removed_class(transformer, tmp_path):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fewsight.runtime.adaptation.fitting.emphasis import choose_emphasis
-from fewsight.runtime.adaptation.fitting.settings import FitSettings
+from fewsight.runtime.adaptation.fitting.prototype_settings import PrototypeSettings
 from fewsight.toolkit.model.head import unit
 from fewsight.toolkit.model.manifest import Centre
 
@@ -26,19 +26,14 @@ def test_the_half_that_tells_the_classes_apart_counts_more(telling, weights):
 
 def test_the_head_carries_the_emphasis():
     taught, new = embeddings(1), embeddings(1, seed=1)
-    plan = FitSettings().emphasised(CENTRE, taught, LABELS)
+    plan = PrototypeSettings().emphasised(CENTRE, taught, LABELS)
 
     found = plan.first_head(taught, LABELS).score(new)
 
-    expected = FitSettings().first_head(taught * plan.emphasis, LABELS).score(new * plan.emphasis)
+    expected = (
+        PrototypeSettings().first_head(taught * plan.emphasis, LABELS).score(new * plan.emphasis)
+    )
     assert found.classes == pytest.approx(expected.classes, abs=1e-3)
-
-
-@pytest.mark.parametrize(("most", "weight"), [(0, 0), (1, 1), (5, 3)])
-def test_a_limit_lowers_the_centre_and_never_raises_it(most, weight):
-    plan = FitSettings().emphasised(CENTRE, embeddings(1), LABELS).with_centre_at_most(CENTRE, most)
-
-    assert plan.emphasis.tolist() == pytest.approx([1] * 24 + [weight / CENTRE.weight] * 24)
 
 
 @pytest.mark.parametrize("labels", [np.arange(30), np.zeros(30, int)])

@@ -4,6 +4,7 @@ from PIL import Image
 
 from fewsight.export.graph.weights import read_weights
 from fewsight.runtime import AdaptOptions, FewsightError, Recognizer, adapt
+from fewsight.runtime.adaptation import editing
 from fewsight.runtime.commands.evaluate import evaluate
 from fewsight.toolkit.data.folders import find_classes
 from fewsight.toolkit.model.storage import StoredModel
@@ -104,6 +105,71 @@ def test_unknown_pictures_set_the_threshold(teach, tmp_path):
     results = Recognizer.load(report.path).predict([swatch("red", 0), swatch((220, 90, 30), 50)])
     assert [result.status for result in results] == ["known", "unknown"]
     assert (report.trust, report.unknown_rejected) == ("measured", 1)
+
+
+def test_one_unknown_picture_does_not_make_the_threshold_measured(teach, tmp_path):
+    folder = save_classes(tmp_path / "others", {"any": [swatch("yellow", 0)]})
+
+    report = teach(swatches(), unknown=folder, mode="instant")
+
+    assert report.trust == "rough"
+
+
+def arrows(turns, count=4):
+    """The bright half of the picture shows the direction."""
+    pictures = [swatch("red", 10 * turns + number) for number in range(count)]
+    for picture in pictures:
+        picture[: len(picture) // 2] //= 6
+    return [np.rot90(picture, turns).copy() for picture in pictures]
+
+
+def test_auto_keeps_things_upright_only_where_turning_makes_one_into_another(teach):
+    directions = {"up": arrows(0), "down": arrows(2)}
+
+    chosen = [teach(c, n, mode="instant") for n, c in (("a", directions), ("b", swatches()))]
+
+    assert [report.orientation for report in chosen] == ["upright", "any"]
+
+
+def test_a_stated_orientation_outlasts_changes_and_adapting_again(teach):
+    report = teach(swatches(["red", "blue"]), mode="instant", orientation="upright")
+    editing.add_examples(report.path, "green", swatches(["green"])["green"])
+
+    assert adapt(report.path).orientation == "upright"
+    assert StoredModel.open(report.path).arrays("views")["numbers"].min() == 0
+
+
+def test_models_are_joined_by_class_name_and_keep_the_first_ones_ids_and_all_fields(
+    teach, tmp_path
+):
+    one = teach(swatches(["green", "red"], 3), "one", mode="instant").path
+    two = teach(swatches(["blue", "red"], 4, start=2), "two", mode="instant").path
+    editing.set_class_data(two, "red", {"sku": "7"})
+
+    report = adapt([one, two], tmp_path / "all")
+
+    classes = StoredModel.open(report.path).manifest.classes
+    assert [(c.id, c.name, c.examples, c.data) for c in classes] == [
+        (0, "green", 3, {}),
+        (1, "red", 6, {"sku": "7"}),
+        (2, "blue", 4, {}),
+    ]
+    assert nearest(report, TAUGHT) == TAUGHT
+    editing.rename_class(two, "red", "crimson")
+    with pytest.raises(FewsightError, match=r"of 'red' in .*one and of 'crimson' in .*two"):
+        adapt([one, two], tmp_path / "all")
+
+
+def test_a_base_set_is_learnt_as_other_things_and_outlasts_a_change(teach, tmp_path):
+    near_red = [swatch((220, 50, 40), seed) for seed in range(4)]
+    others = {f"other{n}": [swatch("violet", n), swatch("yellow", n)] for n in range(20)}
+    base = save_classes(tmp_path / "base", others | {f"near{n}": near_red for n in range(10)})
+    assert Recognizer.load(teach(swatches(), "a").path).predict(near_red[0]).label == "red"
+
+    report = teach(swatches(), "b", base=base)
+    editing.remove_class(report.path, "blue")
+
+    assert Recognizer.load(report.path).predict(near_red[0]).status == "unknown"
 
 
 def test_a_bad_example_is_named_and_a_copy_counts_once(teach, tmp_path):

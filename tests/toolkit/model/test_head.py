@@ -4,10 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fewsight.toolkit.model.head import Head, class_means, project
+from fewsight.toolkit.model.head import PrototypeHead, class_means, project
 
 # From the point (1, 0), the squared distances are 1 and 5 to the classes, and 4 to the open one.
-HEAD = Head(
+HEAD = PrototypeHead(
     prototypes=np.array([[0.0, 0.0], [0.0, 2.0]]),
     open_prototype=np.array([3.0, 0.0]),
     a=0.5,

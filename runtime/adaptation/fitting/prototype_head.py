@@ -1,23 +1,25 @@
-"""The closed-form head: whitened class means, with an open prototype at their centre."""
+"""The prototype head in closed form: whitened class means around an open prototype."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from ....toolkit.common.arrays import Floats, Integers
-from ....toolkit.model.head import Head, class_means, project, unit
+from ....toolkit.model.head import PrototypeHead, class_means, project, unit
 
 TEMPERATURE = 0.06
 OPEN_WEIGHT = 0.2  # `a`: how much likeness to all classes at once counts against a picture
 SHRINKAGE = 2.0  # mean eigenvalues added to the within-class covariance
 
 
-def fit_instant(embeddings: Floats, labels: Integers, emphasis: Floats | None = None) -> Head:
+def fit_prototypes(
+    embeddings: Floats, labels: Integers, emphasis: Floats | None = None
+) -> PrototypeHead:
     """A head for P x D embeddings with labels 0 to N-1; its offsets are not yet calibrated."""
     gains = np.ones_like(embeddings[0]) if emphasis is None else emphasis
     projection = gains[:, None] * within_class_whitening(unit(embeddings * gains), labels)
     prototypes = unit(class_means(project(embeddings, projection), labels))
-    return Head(
+    return PrototypeHead(
         prototypes=prototypes,
         open_prototype=unit(prototypes.mean(axis=0)),
         a=OPEN_WEIGHT,

@@ -11,11 +11,11 @@ import torch
 from ....toolkit.common.arrays import Floats, Integers
 from ....toolkit.methods.classifier import OpenSetClassifier
 from ....toolkit.methods.ofl import BaseSet, Recipe, paper_recipe, transfer
-from ....toolkit.model.head import Head
-from .settings import FitSettings
+from ....toolkit.model.head import PrototypeHead
+from .prototype_settings import PrototypeSettings
 
 
-def head_recipe(settings: FitSettings, head: Head) -> Recipe:
+def head_recipe(settings: PrototypeSettings, head: PrototypeHead) -> Recipe:
     if settings.recipe == "paper":
         return paper_recipe(has_base=settings.base is not None)
     # A prototype sees 1/N of the loss, and distances grow with the temperature that suits them.
@@ -25,7 +25,7 @@ def head_recipe(settings: FitSettings, head: Head) -> Recipe:
 
 
 def first_classifier(
-    settings: FitSettings, embeddings: Floats, labels: Integers, device: torch.device
+    settings: PrototypeSettings, embeddings: Floats, labels: Integers, device: torch.device
 ) -> tuple[OpenSetClassifier, Recipe]:
     head = settings.first_head(embeddings, labels)
     keeps_b = settings.start is not None and settings.recipe == "paper"
@@ -34,8 +34,12 @@ def first_classifier(
 
 
 def fit_head(
-    settings: FitSettings, embeddings: Floats, labels: Integers, device: torch.device, seed: int
-) -> Head:
+    settings: PrototypeSettings,
+    embeddings: Floats,
+    labels: Integers,
+    device: torch.device,
+    seed: int,
+) -> PrototypeHead:
     """The first head, with prototypes pushed away from the other classes' examples."""
     if labels.max() == 0:
         return settings.first_head(embeddings, labels)
@@ -51,7 +55,7 @@ def fit_head(
     return classifier.to_head()
 
 
-def _balanced(head: Head, embeddings: Floats, labels: Integers) -> Head:
+def _balanced(head: PrototypeHead, embeddings: Floats, labels: Integers) -> PrototypeHead:
     """Start `b` halfway between the examples' own classes and their next best."""
     scores = head.score(embeddings)
     is_own = labels[:, None] == np.arange(len(head.prototypes))

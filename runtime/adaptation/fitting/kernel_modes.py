@@ -1,0 +1,124 @@
+"""The three modes with the kernel head."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ....toolkit.common.arrays import Arrays, Floats, Pixels
+from ....toolkit.model.manifest import KernelSettings
+from ....toolkit.model.views import BASE, Views
+from ..base_set import read_base
+from ..calibration.cross_fitting import TUNED_FOLDS, folds_to_leave_out
+from ..draft import ModelDraft
+from ..embedding import Embedder
+from ..inputs import AdaptInputs
+from ..view_plan import ViewPlanner
+from .kernel_fitting import cross_validated, fit_kernel, planned_views
+from .kernel_regression import Kernel, Regression
+from .prototype_settings import PrototypeSettings
+
+if TYPE_CHECKING:
+    import torch
+
+    from .encoder_tuning import EncoderTuner
+
+# The centre half comes from before the last blocks, so tuning moves the class token. With the
+# centre's help that would have little to learn, and beside a longer centre it would hardly count.
+CENTRE_AFTER_TUNING = 1.5
+
+
+def adapt_kernel(
+    inputs: AdaptInputs, device: torch.device | None
+) -> tuple[ModelDraft, Arrays, int]:
+    """Return the model, the encoder's weights that changed, and how many blocks hold them."""
+    options, examples, centre = inputs.options, inputs.examples, inputs.encoder.spec.centre
+    embed, planner = Embedder(inputs.encoder.graph), ViewPlanner(examples, options.seed)
+    settings = KernelSettings(
+        orientation="upright" if options.orientation == "upright" else "any",
+        is_orientation_automatic=options.orientation in ("auto", None),
+    )
+    base = None if inputs.base is None else read_base(inputs.base, inputs.encoder.preprocessing)
+    stored = None if base is None else _base_views(embed(base, len(base), "Embedding the base set"))
+    settings, views, spare = planned_views(planner, settings, centre, stored, embed)
+    weights: Arrays = {}
+    blocks = 0
+    if device is not None:
+        from .kernel_tuning import tune_kernel
+
+        settings = tune_kernel(views, settings, centre, device, options.seed)
+    if device is not None and options.mode == "full":
+        weight = min(settings.centre_weight, CENTRE_AFTER_TUNING)
+        settings = settings.model_copy(update={"centre_weight": weight})
+        tuner = _tuner(inputs, planner, views, base, device)
+        tuned, honest = _tuned_views(tuner, views, Kernel.of(views, settings, centre))
+        (weights, graph), blocks = tuner.checked_graph(tuned.embeddings), tuner.blocks
+        embed = Embedder(graph)
+        again = embed(inputs.pixels, len(inputs.pixels), "Embedding with the tuned encoder")
+        examples = replace(examples, embeddings=again)
+        if (of_base := tuner.base_embeddings()) is not None:
+            tuned = tuned.plus(_base_views(of_base))
+        planner = ViewPlanner(examples, options.seed)
+        views = planner.embedded(planner.training(settings.orientation), tuned, embed)
+        views = views.plus(tuned.keeping(tuned.labels == BASE))
+        views = _with_optimism(views, honest, Kernel.of(views, settings, centre))
+        spare = planner.embedded(planner.plan_of(spare), None, embed)
+    head, views = fit_kernel(views, settings, centre)
+    draft = ModelDraft(inputs.names, head, examples)
+    return draft.with_views(head, settings, views.plus(spare)), weights, blocks
+
+
+def _base_views(embeddings: Floats) -> Views:
+    zeros = np.zeros(len(embeddings), np.int64)
+    return Views.unscored(-1 - np.arange(len(embeddings)), zeros, zeros + BASE, embeddings)
+
+
+def _tuner(
+    inputs: AdaptInputs,
+    planner: ViewPlanner,
+    views: Views,
+    base: Pixels | None,
+    device: torch.device,
+) -> EncoderTuner:
+    from .encoder_tuning import EncoderTuner
+
+    taught, of_base = views.keeping(views.labels >= 0), views.embeddings[views.labels == BASE]
+    settings = PrototypeSettings(base=None if base is None else of_base)
+    settings = settings.without_centre(inputs.encoder.spec.centre, views.embeddings.shape[1])
+    pixels = np.stack(list(planner.pixels(planner.plan_of(taught))))
+    return EncoderTuner(inputs, settings, pixels, base, device, alters=False)
+
+
+def _tuned_views(tuner: EncoderTuner, views: Views, kernel: Kernel) -> tuple[Views, Floats]:
+    """Return the classes' views by the tuned encoder, and their truly held-out outputs.
+
+    A tuned encoder knows its examples by heart, so each fold tunes it anew without some.
+    """
+    views = views.keeping(views.labels >= 0)
+    honest, owners = np.full_like(views.outputs, np.nan), views.owners()
+    for left_out in folds_to_leave_out(views.labels[views.numbers == 0], TUNED_FOLDS, True):
+        members, others = np.flatnonzero(~left_out[owners]), np.flatnonzero(left_out[owners])
+        classes, labels = np.unique(views.labels[members], return_inverse=True)
+        tuner.tune(views.embeddings[members], members, labels)
+        tuned = tuner.embeddings()
+        learnt = replace(views.keeping(members), labels=labels, embeddings=tuned[members])
+        asked = views.labels[others]
+        is_known = np.isin(asked, classes)
+        found, _ = Regression(learnt, kernel).held_out(
+            tuned[others], np.where(is_known, np.searchsorted(classes, asked), -1)
+        )
+        honest[others[is_known], :2] = found[is_known, :2]
+        honest[others[~is_known], 2] = found[~is_known, 2]
+    tuner.tune(views.embeddings, np.arange(len(views.labels)), views.labels)
+    return replace(views, embeddings=tuner.embeddings()), honest
+
+
+def _with_optimism(views: Views, honest: Floats, kernel: Kernel) -> Views:
+    """Keep how far folds of the tuned encoder's embeddings overrate it, for every later fit."""
+    is_taught, optimism = views.labels >= 0, np.zeros_like(views.optimism)
+    excess = cross_validated(views, kernel)[1].outputs[is_taught] - honest
+    usual = np.nansum(excess, axis=0) / np.isfinite(excess).sum(axis=0).clip(1)
+    optimism[is_taught] = np.where(np.isfinite(excess), excess, usual)
+    return replace(views, optimism=optimism)

@@ -1,0 +1,129 @@
+"""The kernel head in closed form, and its outputs for views that it has not seen."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ....toolkit.common.arrays import Floats, Integers
+from ....toolkit.model.head import class_means, project, unit
+from ....toolkit.model.kernel_head import ClassGroup, KernelHead
+from ....toolkit.model.manifest import Centre, KernelSettings
+from ....toolkit.model.views import Views
+from .emphasis import gains_for
+
+TEMPERATURE = 0.06
+RIDGE = 0.1
+VIEW_WEIGHT = 0.6  # in the whitening, of how views differ beside how examples differ
+LEAST_DISTANCE = 1e-3  # Views of a plain picture hardly differ.
+# The work is cubic in a group's anchors, so a large model has several groups.
+_MOST_IN_ONE_GROUP, _MOST_IN_EACH_GROUP = 2400, 1000
+_DIRECT_SIZE = 96
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """How likeness is measured. It is set once for all folds, whose outputs must compare."""
+
+    gains: Floats  # for each dimension of an embedding
+    sharpness: float
+
+    @classmethod
+    def of(cls, views: Views, settings: KernelSettings, centre: Centre | None) -> Kernel:
+        """Scale the kernel to how far an altered view moves, whatever the classes are."""
+        gains = np.ones_like(views.embeddings[0])
+        if centre:
+            gains = gains_for(centre, settings.centre_weight, len(gains))
+        points, is_plain = unit(views.embeddings * gains), views.numbers == 0
+        originals = points[is_plain][views.owners()[~is_plain]]
+        distance = 1 - float((points[~is_plain] * originals).sum(axis=1).mean())
+        return cls(gains, settings.sharpness / max(distance, LEAST_DISTANCE))
+
+
+class Regression:
+    """Ridge regression from views to one-hot labels 0 to N-1; other things get all zeros."""
+
+    def __init__(self, views: Views, kernel: Kernel) -> None:
+        taught = views.keeping(views.labels >= 0)
+        projection = kernel.gains[:, None] * _whitening(taught, kernel.gains)
+        points = project(views.embeddings, projection)
+        groups = []
+        self._solved: dict[int, tuple[ClassGroup, Floats, Integers]] = {}
+        counts = np.bincount(taught.labels)
+        most = _MOST_IN_ONE_GROUP if counts.sum() <= _MOST_IN_ONE_GROUP else _MOST_IN_EACH_GROUP
+        means = class_means(points[views.labels >= 0], taught.labels)
+        for classes in _similar_classes(np.arange(len(counts)), means, counts, most):
+            is_member = np.isin(views.labels, classes) | (views.labels < 0)
+            anchors, labels = points[is_member], views.labels[is_member]
+            gram = np.exp(kernel.sharpness * (anchors @ anchors.T - 1))
+            root = inverse_root(gram + RIDGE * np.eye(len(gram), dtype=np.float32))
+            targets = (labels[:, None] == classes).astype(np.float32)
+            groups.append(ClassGroup(classes, anchors, root @ (root.T @ targets)))
+            self._solved |= dict.fromkeys(classes.tolist(), (groups[-1], root, labels))
+        offsets = np.zeros(len(counts), np.float32)
+        self.head = KernelHead(projection, kernel.sharpness, tuple(groups), offsets, TEMPERATURE)
+
+    def held_out(self, embeddings: Floats, labels: Integers) -> tuple[Floats, Integers]:
+        """Return `Views.outputs` and `Views.rivals`. A label below 0 is of no class here."""
+        points = self.head.project(embeddings)
+        with_own = self.head.outputs(points)
+        without_own, own = with_own.copy(), np.full(len(labels), np.nan, np.float32)
+        for label in np.unique(labels[labels >= 0]).tolist():
+            rows = np.flatnonzero(labels == label)
+            group, root, anchor_labels = self._solved[label]
+            # What the class's anchors take from its rivals follows from the inverse, with no refit.
+            part, weights = root[anchor_labels == label], group.weights[anchor_labels == label]
+            shares = (group.kernel(points[rows], self.head.sharpness) @ root) @ part.T
+            without_own[rows[:, None], group.classes] -= shares @ np.linalg.solve(
+                part @ part.T, weights
+            )
+            own[rows] = with_own[rows, label]
+            with_own[rows, label] = without_own[rows, label] = -np.inf
+        outputs = np.stack([own, with_own.max(axis=1), without_own.max(axis=1)], axis=1)
+        rivals = np.stack([with_own.argmax(axis=1), without_own.argmax(axis=1)], axis=1)
+        outputs[labels < 0, 1] = np.nan
+        return np.where(np.isfinite(outputs), outputs, np.float32("nan")), rivals
+
+
+def inverse_root(matrix: Floats) -> Floats:
+    """The triangular R for which R R^T inverts a positive definite matrix.
+
+    Halving leaves nearly all the work to FP32 products. NumPy's own inverse works in FP64, and
+    takes several times as long.
+    """
+    if len(matrix) <= _DIRECT_SIZE:
+        direct: Floats = np.linalg.inv(np.linalg.cholesky(matrix)).T
+        return direct
+    half, root = len(matrix) // 2, np.zeros_like(matrix)
+    first = root[:half, :half] = inverse_root(matrix[:half, :half])
+    coupling = first.T @ matrix[:half, half:]
+    second = root[half:, half:] = inverse_root(matrix[half:, half:] - coupling.T @ coupling)
+    root[:half, half:] = -(first @ coupling) @ second
+    return root
+
+
+def _whitening(views: Views, gains: Floats) -> Floats:
+    """The D x D map that shrinks the directions in which views and examples of a class differ."""
+    points, owners = unit(views.embeddings * gains), views.owners()
+    examples, labels = class_means(points, owners), views.labels[views.numbers == 0]
+    shares = np.sqrt(VIEW_WEIGHT / np.bincount(owners), dtype=np.float32)[owners, None]
+    residuals = np.concatenate(
+        [shares * (points - examples[owners]), examples - class_means(examples, labels)[labels]]
+    )
+    covariance = residuals.T @ residuals
+    mean_variance = max(float(np.trace(covariance)) / len(gains), 1e-12)
+    return inverse_root(covariance / mean_variance + np.eye(len(gains), dtype=np.float32))
+
+
+def _similar_classes(
+    classes: Integers, means: Floats, counts: Integers, most: int
+) -> list[Integers]:
+    """Halve the classes between two far ones until each part has at most `most` anchors."""
+    if counts[classes].sum() <= most or len(classes) == 1:
+        return [classes]
+    points = means[classes]
+    one = points[(points @ points.mean(axis=0)).argmin()]
+    other = points[(points @ one).argmin()]
+    halves = np.array_split(classes[np.argsort(points @ (one - other), kind="stable")], 2)
+    return [part for half in halves for part in _similar_classes(half, means, counts, most)]

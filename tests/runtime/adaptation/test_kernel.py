@@ -1,0 +1,122 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from fewsight.runtime.adaptation import view_plan
+from fewsight.runtime.adaptation.calibration.class_thresholds import with_class_thresholds
+from fewsight.runtime.adaptation.fitting import kernel_regression, kernel_tuning
+from fewsight.runtime.adaptation.fitting.kernel_fitting import cross_validated
+from fewsight.runtime.adaptation.fitting.kernel_regression import Kernel, Regression, inverse_root
+from fewsight.toolkit.model.examples import Examples
+from fewsight.toolkit.model.head import unit
+from fewsight.toolkit.model.kernel_head import KernelHead
+from fewsight.toolkit.model.manifest import Centre, KernelSettings
+from fewsight.toolkit.model.views import Views
+
+SETTINGS = KernelSettings(orientation="any", is_orientation_automatic=False)
+KERNEL = Kernel(np.ones(32, np.float32), 4.0)
+
+
+def clusters(classes=5, shots=4, telling=slice(None), seed=0):
+    """Each example and two views of it. Only the `telling` dimensions depend on the class."""
+    random, labels = np.random.default_rng(seed), np.repeat(np.arange(classes), shots)
+    examples = random.standard_normal((len(labels), 32), "f4")
+    examples[:, telling] += 2 * random.standard_normal((classes, 32), "f4")[labels, telling]
+    rows = [examples + n * random.standard_normal(examples.shape, "f4") for n in (0, 0.5, 0.5)]
+    pictures, numbers = np.tile(np.arange(len(labels)), 3), np.arange(3).repeat(len(labels))
+    return Views.unscored(pictures, numbers, np.tile(labels, 3), np.concatenate(rows))
+
+
+def ridge(anchors, labels, points):
+    def kernel(rows):
+        return np.exp(4 * (rows.astype(float) @ anchors.T - 1))
+
+    gram = kernel(anchors) + 0.1 * np.eye(len(anchors))
+    return kernel(points) @ np.linalg.solve(gram, labels[:, None] == np.unique(labels))
+
+
+def test_the_root_inverts_a_matrix_that_is_halved_twice():
+    rows = np.random.default_rng(0).standard_normal((250, 300), "f4")
+
+    root = inverse_root(matrix := rows @ rows.T)
+
+    assert np.abs(root @ root.T @ matrix - np.eye(250)).max() < 1e-3
+
+
+def test_outputs_with_and_without_a_class_are_those_of_plain_ridge_regression():
+    views, asked = clusters(), clusters(seed=1).embeddings[:3]
+    regression, others = Regression(views, KERNEL), views.labels != 2
+    anchors, points = (regression.head.project(rows) for rows in (views.embeddings, asked))
+
+    outputs, rivals = regression.held_out(asked, np.full(3, 2))
+
+    whole = ridge(anchors, views.labels, points)
+    without = ridge(anchors[others], views.labels[others], points)
+    expected = [whole[:, 2], np.delete(whole, 2, axis=1).max(axis=1), without.max(axis=1)]
+    assert pytest.approx(np.array(expected), abs=1e-4) == outputs.T
+    assert rivals[:, 1].tolist() == [[0, 1, 3, 4][n] for n in without.argmax(axis=1)]
+
+
+def test_no_view_is_scored_by_a_head_that_saw_its_picture():
+    views = clusters(classes=2, shots=5)
+    # A picture's views are alike, and unlike every other picture.
+    views = replace(views, embeddings=np.eye(32, dtype=np.float32)[views.pictures])
+
+    head, scored = cross_validated(views, replace(KERNEL, sharpness=10.0))
+
+    assert head.outputs(head.project(views.embeddings)).max(axis=1).min() > 0.9
+    assert np.abs(scored.outputs).max() < 0.01
+
+
+def test_a_large_model_is_fitted_in_groups_and_stored_whole(monkeypatch):
+    monkeypatch.setattr(kernel_regression, "_MOST_IN_ONE_GROUP", 100)
+    monkeypatch.setattr(kernel_regression, "_MOST_IN_EACH_GROUP", 50)
+
+    head, views = cross_validated(clusters(classes=16), KERNEL)
+
+    assert [len(group.anchors) for group in head.groups] == [48] * 4
+    assert (views.outputs[:, 0] > views.outputs[:, 1]).mean() > 0.95
+    stored = KernelHead.from_arrays(head.to_arrays(), head.temperature)
+    assert np.array_equal(stored.score(views.embeddings).nearest, views.labels)
+
+
+def test_classes_that_are_hard_to_learn_do_not_loosen_an_easy_one():
+    head, views = cross_validated(clusters(), KERNEL)
+    outputs = np.where(views.labels[:, None] == 0, [0.95, 0.0, 0.1], [0.3, 0.1, 0.1])
+
+    offsets = with_class_thresholds(head, replace(views, outputs=outputs)).offsets
+
+    assert offsets[0] == pytest.approx(0.55)
+    assert offsets[1:].max() < 0.2
+
+
+def test_training_fits_what_the_closed_form_does():
+    views, asked = clusters(), unit(clusters(seed=1).embeddings[:4])
+    head = Regression(views, Kernel.of(views, SETTINGS, None)).head
+    points = torch.tensor(np.concatenate([unit(views.embeddings), asked]))
+
+    found = kernel_tuning._outputs(points, views, torch.tensor(SETTINGS.sharpness))
+
+    assert found.numpy() == pytest.approx(head.outputs(head.project(asked)), abs=1e-4)
+
+
+@pytest.mark.parametrize(("telling", "rises"), [(slice(16), False), (slice(16, 32), True)])
+def test_training_weights_the_half_that_tells_the_classes_apart(telling, rises):
+    centre, start = Centre(block=1, width=1, weight=1.5), SETTINGS.centre_weight
+
+    found = kernel_tuning.tune_kernel(clusters(8, 5, telling), SETTINGS, centre, "cpu", 0)
+
+    assert found.centre_weight > 1.5 * start if rises else found.centre_weight < start / 1.5
+
+
+def test_views_are_bounded_and_shared_evenly_among_classes():
+    labels = np.repeat([0, 1, 2], [2, 400, 2000])
+    pictures = [str(row).encode() for row in range(len(labels))]
+    examples = Examples.unscored(labels, np.zeros((len(labels), 1)), pictures, [""] * len(labels))
+
+    rows, numbers = np.transpose(view_plan.ViewPlanner(examples, 0).training("any"))
+
+    assert np.bincount(labels[rows[numbers != 0]]).tolist() == [14, 593, 593]
+    assert np.bincount(labels[rows[numbers == 0]]).tolist() == [2, 300, 300]
