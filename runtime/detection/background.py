@@ -27,6 +27,7 @@ _MEMORY_SECONDS = 0.5
 _LEAST_FREE = 0.2  # of the picture, to tell the exposure from
 _BLACK = 12
 _UNLIKE = 0.7  # of the background's edges
+_WHOLE_LENGTH = 0.9  # of the picture's longer side
 _FAINTEST_BAND, _STRONGEST_BAND = 0.03, 0.25  # changes of a row's light
 _GHOST_RATIO = 1.6
 _FAINTEST_OUTLINE = 4  # grey levels
@@ -51,13 +52,14 @@ class Background:
         self._mean: Image = np.median(thumbnails, axis=0).astype(np.float32)
         self._exposed: Image = self._mean.copy()
         self._free: Image = np.full(self._mean.shape[:2], 255, np.uint8)  # where no thing is
+        self._is_crossed = False  # by a difference from end to end, in the last frame examined
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self._mean.shape
 
     def find(self, small: Pixels) -> list[Detection]:
-        expected = self._as_exposed(small)
+        expected, self._is_crossed = self._as_exposed(small), False
         # Within a pixel of where it was, an edge has only been shaken.
         darker = cv2.subtract(cv2.erode(expected, _NEIGHBOURS), small)
         brighter = cv2.subtract(small, cv2.dilate(expected, _NEIGHBOURS))
@@ -70,6 +72,7 @@ class Background:
             cv2.morphologyEx(mask, cv2.MORPH_CLOSE, _GAP), cv2.MORPH_OPEN, _NEIGHBOURS
         )
         _, labels, facts, _ = cv2.connectedComponentsWithStats(mask)
+        self._is_crossed = bool((facts[1:, 2:4] >= _WHOLE_LENGTH * max(mask.shape)).any())
         return [
             Detection((x, y, width, height), area, _is_ghost(labels == label, small, expected))
             for label, (x, y, width, height, area) in enumerate(facts.tolist())
@@ -127,7 +130,12 @@ class Background:
         return motion
 
     def is_unlike(self, small: Pixels) -> bool:
-        """Whether most of the background's edges are gone, all over the picture."""
+        """Whether the frame differs from end to end, or has lost most of the background's edges.
+
+        A belt's edge that a knock has displaced would join every thing that passes into one.
+        """
+        if self._is_crossed:
+            return True
         before = _edges(cast(Pixels, cv2.convertScaleAbs(self._exposed)))
         had = before > CONTRAST
         gone = had & (_edges(small) < before // 2)

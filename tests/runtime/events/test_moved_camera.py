@@ -93,6 +93,18 @@ def test_a_camera_that_is_turned_away_learns_its_new_view(story):
     assert found[found.index("moved") :] == ["moved", "event"]
 
 
+def test_a_line_from_end_to_end_that_no_move_explains_does_not_swallow_the_things(story):
+    def with_line(pixels):
+        pixels[60:68] = 240
+        return pixels
+
+    after = [with_line(bench())] * 50 + [with_line(bench(("red", 60, 40)))] * 10
+
+    found = story([bench()] * 31 + after)
+
+    assert found[found.index("moved") :] == ["moved", "event"]
+
+
 def test_a_wide_pale_thing_is_no_band_of_light(story):
     sheet = table()
     sheet[40:80, 15:145] = 147
