@@ -21,6 +21,7 @@ WHOLE_SECONDS = 0.5  # in full view, after which a thing is decided
 AT_EDGE_SECONDS = 2.0  # at rest, for one that is cut by the edge
 LEAST_SIGHTINGS, LEAST_SECONDS = 3, 0.15  # to be judged; anything briefer may be a flicker
 BACKLOG = 32  # things that may wait for the encoder
+OVERDUE_SECONDS = 8.0  # after which a thing's wait for the encoder is a fault
 _APART_SECONDS = 0.09  # Closer frames are the same view.
 _GAP_SECONDS = 2.0
 _GROWTH = 1.15
@@ -33,6 +34,7 @@ class _Thing:
     steady_since: float | None = None  # whole, and no longer growing
     steady_area: int = 0
     pending: Future[Result] | None = None  # while the model is being asked
+    asked: float = 0.0  # when that began
     result: Result | None = None
     earlier: Result | None = None  # from before a gap in the frames
     has_left: bool = False
@@ -86,6 +88,8 @@ class ObjectWatcher:
         self._report(step)
         step.messages += scene.changes
         step.is_blind = scene.is_blind
+        if any(t.pending and scene.time - t.asked > OVERDUE_SECONDS for t in self._unreported):
+            step.fault = f"the encoder is more than {OVERDUE_SECONDS:g} s behind"
         if scene.is_blind:
             return step
         before, is_after_gap = self._things, scene.time - self._last_seen > _GAP_SECONDS
@@ -160,7 +164,7 @@ class ObjectWatcher:
     def _ask(self, thing: _Thing, question: Callable[[], Result]) -> None:
         """A live source goes on being tracked meanwhile. A file can wait."""
         if self._scene.frame.captured_at:
-            thing.pending = self._encoder.submit(question)
+            thing.pending, thing.asked = self._encoder.submit(question), self._scene.time
         else:
             thing.result = question()
 

@@ -49,7 +49,7 @@ class Step:
     overlays: list[Overlay] = field(default_factory=list)
     crops: dict[str, list[Pixels]] = field(default_factory=dict)  # by event id, the best first
     camera: str | None = None  # its name in the site file
-    fault: str | None = None  # why nothing could be recognised in the frame
+    fault: str | None = None  # why nothing is being recognised
     is_blind: bool = False  # The background is being learnt, or the lens is covered.
 
     def add_event(self, event: Result | Missed, views: Sequence[Crop]) -> None:

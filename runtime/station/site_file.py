@@ -218,6 +218,11 @@ def read_site(file: Path, options: Options) -> Site[Options]:
             elif key in _ADDRESSES:
                 _ADDRESSES[key](value := _expanded(value))
             options = replace(options, **{key: value})
+    if options.mqtt_ca and not (options.mqtt or table.mqtt):
+        faults.add("mqtt_ca", "goes with mqtt")
+    has_events = (camera.mode != "frames" or camera.regions for camera in table.cameras.values())
+    if options.save_unknown and not any(has_events):
+        faults.add("save_unknown", "keeps one picture a thing, and so needs a camera's mode")
     faults.raise_any()
     modbus = table.modbus and ModbusSettings(
         table.modbus.host, table.modbus.port, table.modbus.allow

@@ -110,6 +110,7 @@ def test_things_are_counted_and_one_that_turns_back_has_no_crossing(belt, tmp_pa
 
 def test_tracking_goes_on_while_the_encoder_is_busy(monkeypatch):
     monkeypatch.setattr(objects, "BACKLOG", 2)
+    monkeypatch.setattr(objects, "OVERDUE_SECONDS", 7)
     is_free = threading.Event()
     model = SimpleNamespace(
         id=None, recognise=lambda _: is_free.wait(HANG_SECONDS) and Result(status="unknown")
@@ -119,11 +120,13 @@ def test_tracking_goes_on_while_the_encoder_is_busy(monkeypatch):
     )
     passage = [table(("red", x, 40)) for x in range(-22, 170, 10)] + EMPTY[:10]
 
-    meanwhile = [m for n, p in enumerate(3 * passage) for m in watcher.see(live(n, p)).messages]
+    steps = [watcher.see(live(number, pixels)) for number, pixels in enumerate(3 * passage)]
+    meanwhile = [message for step in steps for message in step.messages]
     is_free.set()
     afterwards = watcher.finish().messages
 
     assert [(m.type, m.reason) for m in meanwhile] == [("missed", "the encoder is too far behind")]
+    assert (steps[60].fault, steps[-1].fault) == (None, "the encoder is more than 7 s behind")
     assert [m.type for m in afterwards] == ["event", "event"]
     # Its centre is on the line in the tenth of each passage's 30 frames.
     times = [message.crossing.time for message in afterwards + meanwhile]

@@ -77,6 +77,8 @@ def test_a_flag_wins_over_its_key(tmp_path):
         ("journal_days = 0\n" + CAMERA, "journal_days: must be between"),
         ("mqtt = 'broker'\n" + CAMERA, "mqtt: needs mqtt[s]://"),
         ("webhook = 'ftp://host'\n" + CAMERA, "webhook: needs an address"),
+        ("mqtt_ca = 'ca.pem'\n" + CAMERA, "mqtt_ca: goes with mqtt"),
+        ("save_unknown = 'u'\n" + CAMERA, "save_unknown: keeps one picture a thing"),
         ("", "cameras: this key is missing"),
         (" " * 1_000_001, "is no site file"),
     ],
