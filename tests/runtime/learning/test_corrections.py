@@ -1,0 +1,161 @@
+import pytest
+from PIL import Image
+
+from fewsight.runtime import FewsightError, Recognizer, correct, review
+from fewsight.runtime.adaptation import editing
+from fewsight.runtime.learning import corrections
+from fewsight.toolkit.model.examples import EMPTY, UNKNOWN, Examples
+from fewsight.toolkit.model.history import list_versions
+from fewsight.toolkit.model.storage import StoredModel
+from support.command import fewsight, json_lines
+from support.drawing import swatch
+from support.journalling import corrections_in, journalled
+
+YELLOWS = [swatch((230, green, 40), 0) for green in (250, 225, 200, 175)]
+
+
+@pytest.fixture
+def journal(tmp_path):
+    return tmp_path / "journal"
+
+
+def outcomes(found):
+    return [outcome.outcome for outcome in found]
+
+
+def counts(model):
+    return {entry.name: entry.examples for entry in StoredModel.open(model).manifest.classes}
+
+
+def learnt_from(model):
+    """The label of each event that is an example."""
+    examples = Examples.read(StoredModel.open(model))
+    pairs = zip(examples.sources, examples.labels.tolist(), strict=True)
+    return {source[6:-4]: label for source, label in pairs if source.startswith("event-")}
+
+
+def test_a_streamed_event_is_corrected_at_once_and_then_named(own_model, journal, tmp_path):
+    Image.fromarray(YELLOWS[0]).save(photo := tmp_path / "photo.png")
+
+    for result in Recognizer.load(own_model).stream(photo, journal=journal):
+        found = correct(own_model, journal, result.event_id, "lemon")
+
+    assert (result.label, outcomes(found)) == (None, ["learnt"])
+    assert Recognizer.load(own_model).predict(photo).label == "lemon"
+    said = {"status": "known", "label": "lemon", "held": None}
+    assert corrections_in(journal) == {result.event_id: said}
+
+
+def test_repeats_and_confirmations_do_not_swell_a_class(own_model, journal):
+    almost = YELLOWS[0].copy()
+    almost[0, 0] += 1
+    *yellow, red = journalled(
+        own_model, journal, [YELLOWS[0], YELLOWS[0], almost, swatch("red", 0)]
+    )
+
+    first = correct(own_model, journal, yellow[:2], "lemon")
+    again = correct(own_model, journal, yellow, "lemon") + correct(own_model, journal, red, "red")
+
+    assert (sorted(outcomes(first)), outcomes(again)) == (["learnt", "noted"], ["noted"] * 4)
+    assert counts(own_model) == {"blue": 5, "green": 5, "red": 5, "lemon": 1}
+    assert len(list_versions(own_model)) == 2
+
+
+def test_the_oldest_corrections_make_room_and_taught_examples_stay(own_model, journal, monkeypatch):
+    monkeypatch.setitem(corrections.BUDGETS, "known", 2)
+    editing.add_examples(own_model, "lemon", [swatch((250, 250, 150), 0)])
+    ids = journalled(own_model, journal, YELLOWS)
+
+    first = correct(own_model, journal, ids[:3], "lemon", force=True)
+    correct(own_model, journal, ids[3], "lemon", force=True)
+
+    newer = [outcome.event_id for outcome in first if outcome.outcome == "learnt"][1:]
+    assert (list(learnt_from(own_model)), counts(own_model)["lemon"]) == ([*newer, ids[3]], 3)
+
+
+@pytest.mark.parametrize("said", [["--as", "blue"], ["--as", "new"], ["--unknown"], ["--empty"]])
+def test_a_contradiction_waits_in_the_review_until_it_is_forced(own_model, journal, said):
+    (id,) = journalled(own_model, journal, [swatch("red", 0)])
+
+    told = fewsight("correct", own_model, journal, id, *said).stdout
+
+    assert "1 held. It looks just like an example of 'red'." in told
+    assert len(list_versions(own_model)) == 1
+    assert "held as" in fewsight("review", own_model, journal).stdout
+    fewsight("correct", own_model, journal, id, *said, "--force")
+    label = {"blue": 0, "new": 3, "--unknown": UNKNOWN, "--empty": EMPTY}[said[-1]]
+    assert (learnt_from(own_model), review(own_model, journal)) == ({id: label}, [])
+
+
+def test_a_second_correction_takes_the_first_back(own_model, journal):
+    first, twin = journalled(own_model, journal, [YELLOWS[0]] * 2)
+    correct(own_model, journal, first, "lmeon")
+
+    correct(own_model, journal, first, "lemon")
+    assert list(counts(own_model)) == ["blue", "green", "red", "lemon"]
+    assert outcomes(correct(own_model, journal, twin, status="unknown")) == ["held"]
+    correct(own_model, journal, twin, "melon", force=True)
+
+    assert (learnt_from(own_model), list(counts(own_model))[3:]) == ({twin: 3}, ["melon"])
+
+
+def test_a_correction_that_fails_is_not_lost(own_model, journal, monkeypatch):
+    def fail(*_, **__):
+        raise OSError("No space left on device")
+
+    (id,) = journalled(own_model, journal, YELLOWS[:1])
+    monkeypatch.setattr(editing, "revise", fail)
+
+    with pytest.raises(OSError, match="No space"):
+        correct(own_model, journal, id, "lemon")
+
+    (group,) = review(own_model, journal)
+    assert (group.events, group.correction.label) == ((id,), "lemon")
+
+
+def test_without_pictures_a_correction_only_counts(own_model, journal):
+    (id,) = journalled(own_model, journal, YELLOWS[:1], "--no-journal-pictures")
+
+    (row,) = json_lines(fewsight("correct", own_model, journal, id, "--as=lemon", "--json"))
+
+    assert row == {
+        "event_id": id,
+        "outcome": "noted",
+        "reason": "The journal has no picture of it.",
+    }
+    assert (corrections_in(journal)[id]["label"], "lemon" in counts(own_model)) == ("lemon", False)
+
+
+def test_a_refused_correction_changes_nothing(own_model, journal):
+    (id,) = journalled(own_model, journal, YELLOWS[:1])
+
+    for words, status, cause in [
+        (["typo", "--as=lemon"], 1, "no event 'typo'"),
+        (["--as", "RED "], 1, "differs from the class 'red' only by case or spacing"),
+        (["--as", "Unknown"], 1, "mistaken for the answer"),
+        (["--as", " "], 1, "not blank"),
+        (["--as=lemon", "--empty"], 2, "Give one of"),
+        ([], 2, "Give one of"),
+    ]:
+        assert cause in fewsight("correct", own_model, journal, id, *words, status=status).stderr
+    with pytest.raises(FewsightError, match="is not a journal"):
+        correct(own_model, own_model, id, "lemon")
+
+    assert (corrections_in(journal), len(list_versions(own_model))) == ({id: None}, 1)
+
+
+def test_a_group_names_just_the_events_that_it_had(own_model, journal):
+    shown = [
+        swatch(colour, n) for colour, count in (("violet", 2), ("yellow", 3)) for n in range(count)
+    ]
+    ids = journalled(own_model, journal, shown)
+    yellow, violet = json_lines(fewsight("review", own_model, journal, "--json"))
+    later = journalled(own_model, journal, [swatch("yellow", 9)])
+    review(own_model, journal)
+
+    fewsight("correct", own_model, journal, yellow["id"], "--as=lemon")
+
+    assert (set(violet["events"]), set(yellow["events"])) == (set(ids[:2]), set(ids[2:]))
+    assert {id for id, said in corrections_in(journal).items() if said} == set(ids[2:])
+    left = review(own_model, journal)[1]
+    assert (list(left.events), left.suggestion) == (later, "lemon")
