@@ -1,29 +1,33 @@
 """Accuracy and rejection on fixed tasks from DATA's picture sets.
 
-Without `--mode`, the heads and SimpleShot are compared on FP32 embeddings, which SCRATCH keeps.
-With it, each task goes through `adapt` and this device's engine, as a user's would.
+Each task goes through `adapt` and this device's engine, as a user's would. `--simpleshot` gives the
+baseline instead, on FP32 embeddings that SCRATCH keeps.
 """
 
 from __future__ import annotations
 
 import random
 import time
-from collections.abc import Callable
+from collections import defaultdict
 from dataclasses import dataclass
-from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import typer
-from embedded import Classes, embedded, labelled, learnt
+from changes import CHANGES
+from embedded import Classes, embedded, labelled
 
-from fewsight.runtime import AdaptOptions, Recognizer, adapt
-from fewsight.toolkit.choices import Mode
+from fewsight.runtime import AdaptOptions, Recognizer, Result, adapt
+from fewsight.runtime.adaptation.editing import calibrate
+from fewsight.toolkit.choices import DEFAULT_ENCODER, Mode
 from fewsight.toolkit.common.arrays import Floats, Integers
 from fewsight.toolkit.data.folders import find_classes
+from fewsight.toolkit.data.pictures import read_picture
 from fewsight.toolkit.methods.metrics import auroc
 from fewsight.toolkit.model.head import class_means, unit
+from fewsight.toolkit.model.manifest import Target
 
 SETTINGS = "grocery-5x1 grocery-20x5 grocery-40x10 eth80-10x5 gtsrb-8x5 omniglot-20x5"
 SIMPLESHOT_FLOOR = 0.5
@@ -62,46 +66,66 @@ class Task:
 def main(
     data: Path,
     scratch: Path,
-    mode: Annotated[Mode | None, typer.Option()] = None,
+    mode: Annotated[Mode, typer.Option()] = "head",
+    encoder: str = DEFAULT_ENCODER,
     settings: str = SETTINGS,
+    changes: Annotated[str, typer.Option(help=f"Any of: {' '.join(CHANGES)}")] = "none",
+    keep: Annotated[float | None, typer.Option(help="Calibrate to keep this share.")] = None,
+    baseline: Annotated[bool, typer.Option("--simpleshot")] = False,
     first_seed: int = 0,
     seeds: int = 3,
 ) -> None:
-    ways = {mode: partial(through_product, mode)} if mode else ON_EMBEDDINGS
-    for name, answer in ways.items():
-        print(f"\n{name}: accuracy, AUROC, knowns kept, unknowns rejected")
-        rows = []
-        for setting in settings.split():
-            tasks = [Task.draw(data, setting, first_seed + seed) for seed in range(seeds)]
-            rows.append(np.mean([task.figures(*answer(task, scratch)) for task in tasks], axis=0))
-            print(f"{setting:15}", *(f"{100 * share:5.1f}" for share in rows[-1]), flush=True)
-        print(f"{'mean':15}", *(f"{100 * share:5.1f}" for share in np.mean(rows, axis=0)))
+    rows, sure = defaultdict(list), list[tuple[float, bool]]()
+    for setting, seed in product(settings.split(), range(first_seed, first_seed + seeds)):
+        task = Task.draw(data, setting, seed)
+        if baseline:
+            rows[setting].append(task.figures(*simpleshot(task, scratch)))
+            continue
+        recognizer = taught(task, scratch, AdaptOptions(mode=mode, encoder=encoder), keep)
+        for change in changes.split():
+            truths, results = asked(task, recognizer, change)
+            pairs = list(zip(truths, results, strict=True))
+            nearest = np.array([task.asked.index(r.candidates[0].label) for r in results])
+            figures = task.figures(nearest, np.array([r.unknown_score for r in results]))
+            lists = [(truth, r.shortlist) for truth, r in pairs if truth in task.examples]
+            figures += list(np.mean([(t in names, len(names) / 100) for t, names in lists], axis=0))
+            rows[f"{setting}, {change}"].append(figures)
+            sure += [(r.confidence, r.label == t) for t, r in pairs if r.confidence is not None]
+    means = {name: np.mean(found, axis=0) for name, found in rows.items()}
+    print("accuracy, AUROC, knowns kept, unknowns rejected, on the shortlist, its length")
+    for name, shares in (means | {"mean": np.mean(list(means.values()), axis=0)}).items():
+        print(f"{name:25}", *(f"{100 * share:5.1f}" for share in shares))
+    if sure:
+        confidence, is_right = np.transpose(sure)
+        gaps = np.bincount((10 * confidence).astype(int).clip(0, 9), confidence - is_right)
+        print(f"Calibration error of all known answers: {np.abs(gaps).sum() / len(sure):.3f}")
 
 
-def through_product(mode: Mode, task: Task, scratch: Path) -> Answers:
-    pictures, tests = (find_classes(task.root / part) for part in ("examples", "test"))
+def taught(task: Task, scratch: Path, options: AdaptOptions, keep: float | None) -> Recognizer:
+    pictures = find_classes(task.root / "examples")
     examples = {
         name: [sorted(pictures[name])[row] for row in sorted(rows)]
         for name, rows in sorted(task.examples.items())
     }
     start = time.perf_counter()
-    model = adapt(examples, scratch / "model", AdaptOptions(mode=mode)).path
-    print(f"adapt took {time.perf_counter() - start:.0f} s", flush=True)
-    results = Recognizer.load(model).predict([path for n in task.asked for path in tests[n]])
-    nearest = [task.asked.index(result.candidates[0].label) for result in results]
-    return np.array(nearest), np.array([result.unknown_score for result in results], np.float32)
+    report = adapt(examples, scratch / "model", options)
+    print(f"adapt took {time.perf_counter() - start:.0f} s: {report.orientation}", flush=True)
+    if keep:
+        calibrate(report.path, Target(aim="keep", share=keep), None)
+    return Recognizer.load(report.path)
+
+
+def asked(task: Task, recognizer: Recognizer, change: str) -> tuple[list[str], list[Result]]:
+    tests, random = find_classes(task.root / "test"), np.random.default_rng(0)
+    paths = [(name, path) for name in task.asked for path in tests[name]]
+    pictures = [CHANGES[change](read_picture(path), random) for _, path in paths]
+    return [name for name, _ in paths], recognizer.predict(pictures)
 
 
 def embeddings_of(task: Task, scratch: Path) -> tuple[Classes, Floats]:
     pictures, tests = (embedded(task.root / part, scratch) for part in ("examples", "test"))
     examples = {name: pictures[name][sorted(rows)] for name, rows in sorted(task.examples.items())}
     return examples, np.concatenate([tests[name] for name in task.asked])
-
-
-def by_head(is_tuned: bool, task: Task, scratch: Path) -> Answers:
-    examples, queries = embeddings_of(task, scratch)
-    scores = learnt(examples, is_tuned).calibrated()[0].score(queries)
-    return np.array([task.asked.index(n) for n in examples])[scores.nearest], scores.unknown_score
 
 
 def simpleshot(task: Task, scratch: Path) -> Answers:
@@ -112,12 +136,6 @@ def simpleshot(task: Task, scratch: Path) -> Answers:
     cosines = unit(queries[:, :half]) @ unit(class_means(embeddings[:, :half], labels)).T
     return cosines.argmax(axis=1), SIMPLESHOT_FLOOR - cosines.max(axis=1)
 
-
-ON_EMBEDDINGS: dict[str, Callable[[Task, Path], Answers]] = {
-    "simpleshot": simpleshot,
-    "instant": partial(by_head, False),
-    "head": partial(by_head, True),
-}
 
 if __name__ == "__main__":
     typer.run(main)

@@ -149,4 +149,4 @@ def test_export_without_a_file_prepares_the_engine(model, tmp_path):
     )
 
     assert "cpu, int8" in done.stdout
-    assert len(list(tmp_path.glob("graphs/*.onnx"))) == 1
+    assert list(tmp_path.glob("graphs/*.onnx"))

@@ -67,3 +67,26 @@ def test_a_stage_one_model_starts_the_same_model(tmp_path):
     assert [r.candidates[0].label for r in results] == ANSWERS["nearest from stage1"]
     prototype = StoredModel.open(tmp_path / "shop").head().prototypes[0]
     assert prototype == pytest.approx(ANSWERS["first prototype from stage1"], abs=1e-3)
+
+
+def test_it_keeps_its_format_when_edited_and_moves_up_when_adapted_again(adapted):
+    editing.remove_class(adapted, "green")
+    assert StoredModel.open(adapted).manifest.format_version == 1
+
+    adapt(adapted, None, AdaptOptions(mode="instant"))
+
+    assert StoredModel.open(adapted).manifest.format_version == 2
+
+
+def test_a_model_of_the_second_format_gives_the_same_answers_and_is_edited(tmp_path):
+    stored = FORMAT.with_name("format-2")
+    model = shutil.copytree(stored / "adapted", tmp_path / "adapted")
+    answers = json.loads((stored / "answers.json").read_text())
+    assert_answers(model, answers["adapted"])
+    assert Recognizer.load(model).predict(FORMAT / "pictures" / "red.png").data == {"sku": "7"}
+
+    editing.add_examples(model, "white", [np.full((32, 32, 3), 255, np.uint8)])
+
+    assert Recognizer.load(model).predict(FORMAT / "pictures" / "red.png").class_id == 2
+    editing.rollback(model, 1)
+    assert_answers(model, answers["first version"])

@@ -16,7 +16,6 @@ from support.command import fewsight
 from support.drawing import save_classes, swatch, swatches
 
 YELLOW = swatches(["yellow"])["yellow"]
-PAPER = AdaptOptions(mode="head", recipe="paper")
 
 
 def ids(folder):
@@ -35,9 +34,8 @@ def scores(folder, colours=("blue", "green", "red", "yellow", "violet")):
 @pytest.fixture
 def prototypes(tmp_path):
     """A trained prototype head, as `--from`, `--recipe paper` and the first format have."""
-    format_1 = Path(__file__).parents[2] / "promises" / "format-1" / "adapted"
-    adapt(folder := shutil.copytree(format_1, tmp_path / "old"), options=PAPER)
-    return folder
+    stored = Path(__file__).parents[2] / "promises" / "format-1" / "adapted"
+    return shutil.copytree(stored, tmp_path / "old")
 
 
 def test_a_new_prototype_is_a_mean_in_the_learnt_space_and_all_else_stays(prototypes):
@@ -117,7 +115,7 @@ def test_merging_gives_one_class_both_looks_under_its_own_id(own_model):
 
 
 def test_a_picture_of_another_thing_is_unknown_from_then_on(own_model):
-    near_red = swatch((220, 50, 40), 3)
+    near_red = swatch((220, 30, 70), 3)
     assert Recognizer.load(own_model).predict(near_red).label == "red"
 
     editing.revise(own_model, {}, unknown=[near_red])
@@ -217,6 +215,7 @@ def test_stored_unknowns_that_resemble_a_new_class_are_flagged(own_model, tmp_pa
     assert [f.label for f in report.findings if "look-alike" in f.kind] == ["yellow"]
 
 
+@pytest.mark.slow
 def test_adapting_again_starts_from_the_original_encoder_and_keeps_ids_and_aim(own_model):
     original = StoredModel.open(own_model).manifest.files["graph"]
     editing.remove_class(own_model, "blue")

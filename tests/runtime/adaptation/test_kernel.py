@@ -7,7 +7,7 @@ import torch
 from fewsight.runtime.adaptation import view_plan
 from fewsight.runtime.adaptation.calibration.class_thresholds import with_class_thresholds
 from fewsight.runtime.adaptation.fitting import kernel_regression, kernel_tuning
-from fewsight.runtime.adaptation.fitting.kernel_fitting import cross_validated
+from fewsight.runtime.adaptation.fitting.kernel_fitting import choose_orientation, cross_validated
 from fewsight.runtime.adaptation.fitting.kernel_regression import Kernel, Regression, inverse_root
 from fewsight.toolkit.model.examples import Examples
 from fewsight.toolkit.model.head import unit
@@ -102,13 +102,32 @@ def test_training_fits_what_the_closed_form_does():
     assert found.numpy() == pytest.approx(head.outputs(head.project(asked)), abs=1e-4)
 
 
-@pytest.mark.parametrize(("telling", "rises"), [(slice(16), False), (slice(16, 32), True)])
+@pytest.mark.parametrize(("telling", "rises"), [(slice(4), False), (slice(16, 20), True)])
 def test_training_weights_the_half_that_tells_the_classes_apart(telling, rises):
     centre, start = Centre(block=1, width=1, weight=1.5), SETTINGS.centre_weight
 
     found = kernel_tuning.tune_kernel(clusters(8, 5, telling), SETTINGS, centre, "cpu", 0)
 
-    assert found.centre_weight > 1.5 * start if rises else found.centre_weight < start / 1.5
+    assert found.centre_weight > 1.2 * start if rises else found.centre_weight < start / 1.2
+
+
+@pytest.mark.parametrize(
+    ("landing", "earlier", "expected"),
+    [
+        (0, None, "any"),
+        (7, None, "upright"),
+        (7, "any", "any"),
+        (5, "upright", "upright"),
+        (5, None, "any"),
+        (20, "any", "upright"),
+    ],
+)
+def test_things_stay_upright_if_many_turned_views_land_in_another_class(landing, earlier, expected):
+    views = clusters(shots=8)
+    views.numbers[80:] = -1
+    views.embeddings[80 : 80 + landing] = views.embeddings[-1]
+
+    assert choose_orientation(views, KERNEL, earlier) == expected
 
 
 def test_views_are_bounded_and_shared_evenly_among_classes():

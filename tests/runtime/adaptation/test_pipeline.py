@@ -10,7 +10,7 @@ from fewsight.toolkit.data.folders import find_classes
 from fewsight.toolkit.model.storage import StoredModel
 from support.drawing import TAUGHT, save_classes, swatch, swatches
 
-MODES = ("instant", "head", "full")
+MODES = ("instant", "head", pytest.param("full", marks=pytest.mark.slow))
 
 
 @pytest.fixture
@@ -54,6 +54,7 @@ def test_thin_examples_work_and_say_how_far_to_trust_them(teach, mode, counts, t
 
 
 @pytest.mark.parametrize("kind", ["transformer", "convolutional"])
+@pytest.mark.slow
 def test_full_changes_the_last_block_in_the_graph_and_no_other(teach, kind, request):
     encoder = request.getfixturevalue(kind)
     frozen = weights_of(teach(swatches(), "a", encoder=encoder, mode="instant"))
@@ -66,6 +67,7 @@ def test_full_changes_the_last_block_in_the_graph_and_no_other(teach, kind, requ
     assert all(name.startswith(last) for name in changed)
 
 
+@pytest.mark.slow
 def test_full_tunes_an_encoder_with_a_centre_half_and_leaves_that_halfs_blocks(teach, with_centre):
     frozen = teach(swatches(), "a", encoder=with_centre, mode="instant")
 
@@ -115,23 +117,8 @@ def test_one_unknown_picture_does_not_make_the_threshold_measured(teach, tmp_pat
     assert report.trust == "rough"
 
 
-def arrows(turns, count=4):
-    """The bright half of the picture shows the direction."""
-    pictures = [swatch("red", 10 * turns + number) for number in range(count)]
-    for picture in pictures:
-        picture[: len(picture) // 2] //= 6
-    return [np.rot90(picture, turns).copy() for picture in pictures]
-
-
-def test_auto_keeps_things_upright_only_where_turning_makes_one_into_another(teach):
-    directions = {"up": arrows(0), "down": arrows(2)}
-
-    chosen = [teach(c, n, mode="instant") for n, c in (("a", directions), ("b", swatches()))]
-
-    assert [report.orientation for report in chosen] == ["upright", "any"]
-
-
 def test_a_stated_orientation_outlasts_changes_and_adapting_again(teach):
+    assert teach(swatches(["red", "blue"]), mode="instant").orientation == "any"
     report = teach(swatches(["red", "blue"]), mode="instant", orientation="upright")
     editing.add_examples(report.path, "green", swatches(["green"])["green"])
 
