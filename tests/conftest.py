@@ -42,6 +42,13 @@ def state(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def no_engine_in_use():
+    """An earlier test's engine lives on until the garbage is collected."""
+    if selection := sys.modules.get("fewsight.export.engines.selection"):
+        selection._in_use.clear()
+
+
 @pytest.fixture(scope="session")
 def data():
     return data_folder()

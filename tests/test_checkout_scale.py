@@ -39,9 +39,10 @@ def test_from_the_first_pictures_to_a_till_that_corrects(tmp_path, transformer, 
 
     def weigh(thing, typed):
         nonlocal lying
-        for shown in (None, thing):
-            lying = shown
-            wait_until(lambda: bool(client.get("/api/view").json()["things"]) == bool(lying))
+        lying = None
+        wait_until(lambda: not client.get("/api/view").json()["things"])
+        lying = thing
+        wait_until(lambda: client.get("/api/view").json()["things"])
         till = [sys.executable, "till.py", str(client.base_url)]
         return subprocess.check_output(till, input=f"\n{typed}\nq\n", text=True)
 

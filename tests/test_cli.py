@@ -71,7 +71,7 @@ def test_evaluate_counts_other_folders_as_unknown(model, labelled):
 def test_info_lists_the_classes(model):
     found = json.loads(fewsight("info", model, "--json").stdout)
 
-    assert found["format_version"] == 1
+    assert found["format_version"] == 2
     assert [(c["id"], c["name"]) for c in found["classes"]] == [
         (0, "blue"),
         (1, "green"),

@@ -61,12 +61,12 @@ def open_engine(
 ) -> Engine:
     """The fastest engine that agrees with FP32, or exactly the one asked for.
 
-    An engine that this process still holds for the same folder and graph is returned again, as
-    long as it agrees through the model's present head.
+    An engine that this process still holds for the same graph is returned again, as long as it
+    agrees through the model's present head.
     """
     validated("--engine", engine, EngineName)
     validated("--precision", precision, Precision)
-    key = (probes.folder.absolute(), probes.graph_key, engine, precision, gpu.gpu_name())
+    key = (probes.graph_key, engine, precision, gpu.gpu_name())
     if (found := _in_use.get(key)) is None or not found.agrees_with(probes):
         found = _in_use[key] = _choose(probes, engine, precision)
     return found

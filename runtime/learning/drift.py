@@ -17,9 +17,13 @@ _LEAST_MARGIN = 0.15  # of the examples' own margin to the threshold
 
 
 def example_score(model: StoredModel, examples: Examples) -> float:
-    """The usual unknown score of the model's own examples, which is below 0."""
-    taught = examples.embeddings[examples.labels >= 0]
-    return float(np.median(model.head().score(taught[:: 1 + len(taught) // 500]).unknown_score))
+    """The usual unknown score of the model's examples when they are held out; at most 0."""
+    held_out = examples.as_known[(examples.labels >= 0) & np.isfinite(examples.as_known)]
+    if not len(held_out):
+        return 0.0
+    head, one = model.head(), examples.embeddings[:1]
+    threshold = head.unbiased().score(one).unknown_score - head.score(one).unknown_score
+    return min(float(np.median(held_out) - threshold[0]), 0.0)
 
 
 def drift_warnings(newest_first: Sequence[Entry], usual: float) -> list[str]:

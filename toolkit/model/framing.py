@@ -18,6 +18,7 @@ _OUTLIERS = 0.01  # of the foreground, on each side
 _SMALLEST = 0.08  # of the picture's side; anything smaller is a speck
 _LEAST_ZOOM = 1.35  # The altered views cover less than this,
 _LEAST_SHIFT = 0.18  # and than this share of the picture's side.
+_MOST_ZOOM = 4.0  # What is smaller still beside the examples is likelier a crumb than a thing.
 
 
 def foreground_box(picture: Pixels) -> Floats | None:
@@ -46,11 +47,16 @@ def usual_framing(examples: Sequence[Pixels]) -> tuple[float, float, float] | No
 
 
 def closer_look(picture: Pixels, framing: tuple[float, float, float]) -> Pixels | None:
-    """Crop the picture so that its thing is framed as the examples' are; None if it already is."""
+    """Crop the picture so that its thing is framed as the examples' are.
+
+    Return None if it already is, or if the picture shows no more than a crumb.
+    """
     if (box := foreground_box(picture)) is None:
         return None
     zoom, shift = framing[2] / box[2], np.abs(box[:2] - framing[:2]).max()
     if zoom < _LEAST_ZOOM and (shift < _LEAST_SHIFT or zoom < 1 / _LEAST_ZOOM):
+        return None
+    if zoom > _MOST_ZOOM:
         return None
     size = np.array(picture.shape[1::-1])
     centre = size * (box[:2] + (0.5 - np.array(framing[:2])) / zoom)

@@ -1,10 +1,9 @@
 from types import SimpleNamespace
-from weakref import WeakValueDictionary
 
 import onnx
 import pytest
 
-from fewsight.export.engines import gpu, open_vino, providers, selection, trial
+from fewsight.export.engines import gpu, open_vino, providers, trial
 from fewsight.export.engines.selection import open_engine
 from fewsight.export.precision import parity
 from fewsight.export.precision.reference_probes import ReferenceProbes
@@ -17,7 +16,6 @@ from support.drawing import swatch
 
 @pytest.fixture(autouse=True)
 def empty_cache(model, tmp_path, monkeypatch):
-    monkeypatch.setattr(selection, "_in_use", WeakValueDictionary())
     monkeypatch.setenv("FEWSIGHT_CACHE", str(tmp_path / "cache"))
 
 

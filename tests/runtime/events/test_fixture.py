@@ -28,7 +28,10 @@ def recognizer(request, tmp_path_factory, transformer):
     empty = None
     if request.param == "taught":
         classes["nothing"], empty = [scale(seed=seed) for seed in range(3)], root / "in" / "nothing"
-    options = AdaptOptions(encoder=transformer, mode="instant", empty=empty)
+    # To an untrained encoder, anything dull is much like blue, and anything yellowish like green.
+    others = [(200, 200, 60), (240, 190, 30), (30, 200, 220), (140, 140, 100), (100, 100, 130)]
+    unknown = save_classes(root / "other", {"things": [scale(colour) for colour in others]})
+    options = AdaptOptions(encoder=transformer, mode="instant", empty=empty, unknown=unknown)
     return Recognizer.load(adapt(save_classes(root / "in", classes), root / "model", options).path)
 
 

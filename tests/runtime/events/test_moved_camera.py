@@ -95,7 +95,7 @@ def test_a_camera_that_is_turned_away_learns_its_new_view(story):
 
 def test_a_line_from_end_to_end_that_no_move_explains_does_not_swallow_the_things(story):
     def with_line(pixels):
-        pixels[60:68] = 240
+        pixels[60:68] = 240, 200, 0
         return pixels
 
     after = [with_line(bench())] * 50 + [with_line(bench(("red", 60, 40)))] * 10

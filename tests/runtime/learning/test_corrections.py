@@ -63,7 +63,7 @@ def test_repeats_and_confirmations_do_not_swell_a_class(own_model, journal):
 
 def test_the_oldest_corrections_make_room_and_taught_examples_stay(own_model, journal, monkeypatch):
     monkeypatch.setitem(corrections.BUDGETS, "known", 2)
-    editing.add_examples(own_model, "lemon", [swatch((250, 250, 150), 0)])
+    editing.add_examples(own_model, "lemon", [swatch((250, 200, 250), 0)])
     ids = journalled(own_model, journal, YELLOWS)
 
     first = correct(own_model, journal, ids[:3], "lemon", force=True)

@@ -1,13 +1,16 @@
 """On points of a circle, whose cosine distances follow from their angles."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from fewsight.runtime.journal.entries import Entry
-from fewsight.runtime.learning.drift import drift_warnings
+from fewsight.runtime.learning.drift import drift_warnings, example_score
 from fewsight.runtime.learning.grouping import group_alike
 from fewsight.runtime.learning.likeness import ExampleSpace
-from fewsight.toolkit.model.examples import UNKNOWN
+from fewsight.toolkit.model.examples import UNKNOWN, Examples
+from fewsight.toolkit.model.storage import StoredModel
 
 
 def at(*degrees):
@@ -70,3 +73,12 @@ def test_drift_is_told_for_its_camera_and_unknown_things_are_no_drift():
     (warning,) = drift_warnings([*mended, *others, *too_few, *events("dim", [-0.1] * 99)], -4)
 
     assert warning.startswith("The last 60 events of dim look much less like")
+
+
+def test_drift_is_measured_from_held_out_scores_and_not_from_those_learnt_by_heart(model):
+    examples = Examples.read(stored := StoredModel.open(model))
+
+    def usual(*held_out):
+        return example_score(stored, replace(examples, as_known=np.repeat(held_out, 5)))
+
+    assert (usual(-1, -2, -7), usual(np.nan, np.nan, np.nan), usual(1, 2, 3)) == (-2, 0, 0)

@@ -9,12 +9,24 @@ from itertools import islice
 import numpy as np
 import pytest
 
+from fewsight.runtime import AdaptOptions, adapt
+from fewsight.runtime.detection.crops import square_crop
 from fewsight.toolkit.model.storage import StoredModel
 from support.cameras import mjpeg_camera
+from support.clips import table
 from support.command import fewsight, free_port
 from support.drawing import swatch, swatches
 from support.serving import classes_of, metric, png, serving, status_of, teach
 from support.waiting import wait_until
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory, transformer):
+    """It also knows how red looks on the belt."""
+    classes = swatches()
+    classes["red"][-1] = square_crop(table(("red", 40, 40)), (40, 40, 24, 24))
+    folder = tmp_path_factory.mktemp("routes") / "model"
+    return adapt(classes, folder, AdaptOptions(encoder=transformer)).path
 
 
 @pytest.fixture(scope="module")

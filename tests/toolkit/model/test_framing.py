@@ -19,6 +19,6 @@ def test_a_small_thing_in_a_corner_is_framed_as_the_examples_are():
     assert foreground_box(crop) == pytest.approx([0.5, 0.5, 0.7], abs=0.07)
 
 
-@pytest.mark.parametrize("side", [0, 3, 130, 170])
-def test_nothing_or_a_speck_or_a_thing_of_the_usual_size_needs_no_second_look(side):
+@pytest.mark.parametrize("side", [0, 3, 24, 130, 170])
+def test_nothing_or_a_crumb_or_a_thing_of_the_usual_size_needs_no_second_look(side):
     assert closer_look(square(100 - side // 2, 100 - side // 2, side), FRAMING) is None
