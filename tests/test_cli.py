@@ -36,7 +36,7 @@ def test_adapt_then_run_with_the_hub_switched_off(tmp_path, examples, transforme
     assert [row["status"] for row in rows] == ["known"] * 4 + ["unknown"] * 2
     assert set(rows[0]) == {
         *("type", "source", "status", "label", "class_id", "confidence"),
-        *("unknown_score", "model", "candidates"),
+        *("unknown_score", "model", "candidates", "shortlist", "data"),
     }
     assert rows[-1]["confidence"] is None
     assert len(rows[-1]["candidates"]) == 3

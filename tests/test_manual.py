@@ -18,7 +18,7 @@ from support.drawing import save_classes, swatch, swatches
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-NEEDS_HARDWARE = re.compile(r"://|\.plan\b|^(run|serve) \w+ 0\b")
+NEEDS_HARDWARE = re.compile(r"://|\.plan\b|--site\b|^(run|serve) \w+ 0\b")
 SHORTENED = {
     "pretrain": "--encoder conv4 --epochs 12",  # Fewer leave the batch statistics unsettled.
     "train": "--episodes 2",

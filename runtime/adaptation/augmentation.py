@@ -26,7 +26,9 @@ def altered_view(picture: Pixels, seed: int, number: int, is_turned: bool) -> Pi
     view = _posed(picture, degrees, random).astype(np.float32)
     if random.random() < 0.7:
         view = _relit(view, random)
-    return _degraded(view, random) if random.random() < 0.45 else _as_bytes(view)
+    if (flaw := random.random()) < 0.38:
+        return _degraded(view, random)
+    return _as_in_video(_as_bytes(view), random) if flaw < 0.53 else _as_bytes(view)
 
 
 def _posed(picture: Pixels, degrees: float, random: np.random.Generator) -> Pixels:
@@ -76,10 +78,20 @@ def _degraded(view: Floats, random: np.random.Generator) -> Pixels:
     grainy = _as_bytes(view + random.uniform(0, 13) * random.standard_normal(view.shape, "f4"))
     if random.random() < 0.3:
         return grainy
-    quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(15, 70))]
-    # A small thing in a video has few pixels, so the codec's blocks are large beside it.
-    side = max(8, int(len(view) * random.uniform(0.2, 0.6))) if random.random() < 0.4 else len(view)
-    packed = cv2.imencode(".jpg", shrink(grainy[..., ::-1], side, side), quality)[1]
+    side = random.uniform(0.3, 0.6) if random.random() < 0.25 else 1
+    return _recoded(grainy, side, ".jpg", [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(15, 70))])
+
+
+def _as_in_video(view: Pixels, random: np.random.Generator) -> Pixels:
+    """A video codec that is short of bits smooths texture away. WebP codes a picture as VP8 does."""
+    quality = [cv2.IMWRITE_WEBP_QUALITY, int(random.integers(1, 25))]
+    return _recoded(view, random.uniform(0.25, 0.6), ".webp", quality)
+
+
+def _recoded(view: Pixels, scale: float, suffix: str, quality: list[int]) -> Pixels:
+    """A small thing in a frame has few pixels, so the codec's blocks are large beside it."""
+    side = max(8, int(scale * len(view)))
+    packed = cv2.imencode(suffix, shrink(view[..., ::-1], side, side), quality)[1]
     unpacked = cast(Pixels, cv2.imdecode(packed, cv2.IMREAD_COLOR))[..., ::-1].copy()
     return cast(Pixels, cv2.resize(unpacked, view.shape[:2], interpolation=cv2.INTER_CUBIC))
 

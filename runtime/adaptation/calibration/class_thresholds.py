@@ -14,7 +14,7 @@ from .cross_fitting import HeldOut
 from .threshold import STAND_IN_WORTH
 
 # These are outputs, of which a class's own anchors get about 1.
-STRICTEST = 0.55  # Unless real unknown pictures ask for it, no class needs more than this.
+STRICTEST = 0.53  # Unless real unknown pictures ask for it, no class needs more than this.
 REACH = 0.4  # No class accepts this much less than its held-out examples get.
 ONE_SHOT = 0.2
 LONE_CLASS_SHARE = 0.85  # of what its held-out examples get

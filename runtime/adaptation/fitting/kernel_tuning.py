@@ -22,6 +22,7 @@ from .kernel_regression import LEAST_DISTANCE, RIDGE, VIEW_WEIGHT
 STEPS = 30
 _CENTRE_RATE, _SHARPNESS_RATE, _LOGIT_RATE = 0.1, 0.03, 0.1
 _WAYS, _SHOTS, _OPEN_SHOTS = 10, 5, 4  # at most, in a step
+_ENOUGH_CLASSES = 5
 
 
 def tune_kernel(
@@ -65,7 +66,9 @@ def tune_kernel(
         loss.backward()
         optimizer.step()
         path.append([emphasis.item(), sharpness.item()])
-    factors = np.exp(np.mean(path[STEPS // 2 :], axis=0))
+    # What parts two or three classes says little about the things that were never taught.
+    trust = min(1, labels.max() / (_ENOUGH_CLASSES - 1))
+    factors = np.exp(trust * np.mean(path[STEPS // 2 :], axis=0))
     weight, sharp = (factors * [settings.centre_weight, settings.sharpness]).round(3).tolist()
     return settings.model_copy(update={"centre_weight": weight, "sharpness": sharp})
 

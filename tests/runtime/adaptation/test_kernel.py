@@ -88,7 +88,7 @@ def test_classes_that_are_hard_to_learn_do_not_loosen_an_easy_one():
 
     offsets = with_class_thresholds(head, replace(views, outputs=outputs)).offsets
 
-    assert offsets[0] == pytest.approx(0.55)
+    assert offsets[0] == pytest.approx(0.53)
     assert offsets[1:].max() < 0.2
 
 

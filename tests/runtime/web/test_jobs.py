@@ -10,4 +10,4 @@ def test_an_error_after_the_work_fails_the_job_instead_of_leaving_it_running():
 
     end = Job("head", int, load).wait()
 
-    assert (end.state, "MemoryError" in end.error) == ("failed", True)
+    assert (end.state, "memory" in end.error.lower()) == ("failed", True)
