@@ -61,7 +61,7 @@ def test_from_the_first_pictures_to_a_till_that_corrects(tmp_path, transformer, 
             review, _, history = (fewsight(*words).stdout for words in commands[start + 1 :])
 
     assert re.search(r"It is plum\.\n  1  plum\n.*Sold: plum, PLU 4040\.", known, re.DOTALL)
-    assert re.search(r"not recognised.*Correction learnt\.\nSold: lemon", new, re.DOTALL)
+    assert re.search(r"It is (?!lemon).*Correction learnt\.\nSold: lemon", new, re.DOTALL)
     assert ("It is lemon." in again, "Correction" in again) == (True, False)
     assert ("Correction held." in slip, "held as red-apple" in review) == (True, True)
     assert "Added lemon." in history.splitlines()[1]

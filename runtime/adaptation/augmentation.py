@@ -83,7 +83,7 @@ def _degraded(view: Floats, random: np.random.Generator) -> Pixels:
 
 
 def _as_in_video(view: Pixels, random: np.random.Generator) -> Pixels:
-    """A video codec that is short of bits smooths texture away. WebP codes a picture as VP8 does."""
+    """A video codec that is short of bits smooths texture away. WebP is such a codec."""
     quality = [cv2.IMWRITE_WEBP_QUALITY, int(random.integers(1, 25))]
     return _recoded(view, random.uniform(0.25, 0.6), ".webp", quality)
 

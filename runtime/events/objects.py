@@ -8,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from ..detection.boxes import covered_share
 from ..detection.crops import Crop
 from ..detection.scene import Scene
 from ..detection.tracker import Track
@@ -25,6 +26,7 @@ OVERDUE_SECONDS = 8.0  # after which a thing's wait for the encoder is a fault
 _APART_SECONDS = 0.09  # Closer frames are the same view.
 _GAP_SECONDS = 2.0
 _GROWTH = 1.15
+_SLIVER = 0.005  # of the picture
 
 
 @dataclass(eq=False)
@@ -144,7 +146,7 @@ class ObjectWatcher:
         for track in tracks:
             if (thing := self._things.get(track)) is None:
                 continue
-            if not (thing.is_undecided and thing.views):
+            if not (thing.is_undecided and thing.views) or self._is_scrap(track, thing):
                 thing.has_left = True
             elif not _is_real(track):
                 self._miss(thing, "it was in view too briefly", step)
@@ -153,6 +155,13 @@ class ObjectWatcher:
             else:
                 thing.has_left = True
                 self._decide(thing)
+
+    def _is_scrap(self, track: Track, thing: _Thing) -> bool:
+        """Whether it was the first sliver of a thing that has since come in as another track."""
+        is_sliver = track.area < _SLIVER * self._scene.small[..., 0].size
+        later = (other.first_box for other in self._scene.tracks if other.born > track.born)
+        is_followed = any(covered_share(track.box, box) for box in later)
+        return is_sliver and is_followed and not (_is_real(track) or thing.views[0].is_whole)
 
     def _has_room(self) -> bool:
         return sum(bool(thing.pending) for thing in self._unreported) < BACKLOG

@@ -83,6 +83,11 @@ class Examples:
         matches = (re.fullmatch(r"(.*)-frame\d+(-\d+)?\.\w+", source) for source in self.sources)
         return [match and match[1] + (match[2] or "") for match in matches]
 
+    def are_frames(self) -> bool:
+        """Whether most examples of the classes are frames of clips."""
+        clips = self.keeping(self.labels >= 0).clips()
+        return 2 * clips.count(None) < len(clips)
+
 
 def picture_key(stored: bytes) -> str:
     """Names an example whatever else is added or removed."""

@@ -14,7 +14,7 @@ from .cross_fitting import HeldOut
 from .threshold import STAND_IN_WORTH
 
 # These are outputs, of which a class's own anchors get about 1.
-STRICTEST = 0.53  # Unless real unknown pictures ask for it, no class needs more than this.
+STRICTEST = 0.53  # Unless real unknown pictures ask for it, no rival class needs more.
 REACH = 0.4  # No class accepts this much less than its held-out examples get.
 ONE_SHOT = 0.2
 LONE_CLASS_SHARE = 0.85  # of what its held-out examples get
@@ -22,8 +22,11 @@ CLASS_SHARE = 0.2  # of its lead over the other classes' outputs, that a class a
 _SLOPES = (5.0, 14.0)  # the least and most log odds for a whole unit of output
 
 
-def with_class_thresholds(head: KernelHead, views: Views) -> KernelHead:
-    """Place the default threshold between held-out examples and held-out classes."""
+def with_class_thresholds(head: KernelHead, views: Views, are_frames: bool = False) -> KernelHead:
+    """Place the default threshold between held-out examples and held-out classes.
+
+    `are_frames` says that the examples come from clips, and so vary less than their things do.
+    """
     count, is_taught = len(head.offsets), views.labels >= 0
     of_examples = _class_outputs(views, count, is_taught & (views.numbers == 0))
     of_views = _class_outputs(views, count, is_taught)
@@ -42,9 +45,9 @@ def with_class_thresholds(head: KernelHead, views: Views) -> KernelHead:
     if len(stand_ins):
         level = min(_between(known, stand_ins), STRICTEST)
     else:
-        level = min(
-            float(np.nan_to_num(LONE_CLASS_SHARE * of_examples[0], nan=ONE_SHOT)), STRICTEST
-        )
+        # Good parts are much alike, and a broken one is nearly as alike: it needs a strict level.
+        level = float(np.nan_to_num(LONE_CLASS_SHARE * of_examples[0], nan=ONE_SHOT))
+        level = min(level, STRICTEST) if are_frames else level
     if len(real):
         level += (_between(known, real) - level) * len(real) / (len(real) + STAND_IN_WORTH)
     # A class that is hard to learn lowers the level, and must not loosen those that are easy.

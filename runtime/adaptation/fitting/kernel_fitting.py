@@ -90,11 +90,11 @@ def view_folds(views: Views, count: int) -> Integers:
 
 
 def fit_kernel(
-    views: Views, settings: KernelSettings, centre: Centre | None
+    views: Views, settings: KernelSettings, centre: Centre | None, are_frames: bool = False
 ) -> tuple[KernelHead, Views]:
     """Return the head with its default thresholds, and the views with their held-out outputs."""
     head, views = cross_validated(views, Kernel.of(views, settings, centre))
-    return with_class_thresholds(head, views), views
+    return with_class_thresholds(head, views, are_frames), views
 
 
 def refitted(draft: ModelDraft, centre: Centre | None, seed: int, embed: Embedder) -> ModelDraft:
@@ -102,5 +102,5 @@ def refitted(draft: ModelDraft, centre: Centre | None, seed: int, embed: Embedde
     assert draft.kernel
     planner = ViewPlanner(draft.examples, seed)
     settings, views, spare = planned_views(planner, draft.kernel, centre, draft.views, embed)
-    head, views = fit_kernel(views, settings, centre)
+    head, views = fit_kernel(views, settings, centre, draft.examples.are_frames())
     return draft.with_views(head, settings, views.plus(spare))

@@ -65,7 +65,7 @@ def adapt_kernel(
         views = views.plus(tuned.keeping(tuned.labels == BASE))
         views = _with_optimism(views, honest, Kernel.of(views, settings, centre))
         spare = planner.embedded(planner.plan_of(spare), None, embed)
-    head, views = fit_kernel(views, settings, centre)
+    head, views = fit_kernel(views, settings, centre, examples.are_frames())
     draft = ModelDraft(inputs.names, head, examples)
     return draft.with_views(head, settings, views.plus(spare)), weights, blocks
 

@@ -92,6 +92,16 @@ def test_classes_that_are_hard_to_learn_do_not_loosen_an_easy_one():
     assert offsets[1:].max() < 0.2
 
 
+@pytest.mark.parametrize(("are_frames", "level"), [(False, 0.85 * 0.9), (True, 0.53)])
+def test_a_lone_class_is_strict_unless_its_examples_are_frames_of_a_clip(are_frames, level):
+    head, views = cross_validated(clusters(classes=1), KERNEL)
+    outputs = np.tile([0.9, np.nan, np.nan], (len(views.labels), 1))
+
+    found = with_class_thresholds(head, replace(views, outputs=outputs), are_frames)
+
+    assert found.offsets == pytest.approx([level])
+
+
 def test_training_fits_what_the_closed_form_does():
     views, asked = clusters(), unit(clusters(seed=1).embeddings[:4])
     head = Regression(views, Kernel.of(views, SETTINGS, None)).head
