@@ -60,7 +60,7 @@ class ModbusOutput:
             self._blocks[step.camera].add(message)
 
     def close(self) -> None:
-        asyncio.run_coroutine_threadsafe(self._server.shutdown(), self._loop).result()
+        asyncio.run_coroutine_threadsafe(self._server.shutdown(), self._loop).result()  # type: ignore[no-untyped-call]
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
@@ -128,7 +128,7 @@ class _Server(ModbusTcpServer):
         self._settings, self._strangers = settings, set[str]()
 
     def callback_new_connection(self) -> ServerRequestHandler:
-        return _Connection(self, None, None, None)
+        return _Connection(self, None, None, None)  # type: ignore[no-untyped-call]
 
     def admits(self, client: str) -> bool:
         if self._settings.allows(client):

@@ -224,9 +224,7 @@ def read_site(file: Path, options: Options) -> Site[Options]:
     if options.save_unknown and not any(has_events):
         faults.add("save_unknown", "keeps one picture a thing, and so needs a camera's mode")
     faults.raise_any()
-    modbus = table.modbus and ModbusSettings(
-        table.modbus.host, table.modbus.port, table.modbus.allow
-    )
+    modbus = ModbusSettings(**dict(table.modbus)) if table.modbus else None
     return Site(cameras, options, modbus, file)
 
 

@@ -145,7 +145,8 @@ class Monitor:
         step = step or self._current()
         height, width = _pixels(step).shape[:2]
         things = [
-            Thing(m.box, m.result and m.result.to_dict(), m.region, m.passed) for m in step.overlays
+            Thing(m.box, m.result.to_dict() if m.result else None, m.region, m.passed)
+            for m in step.overlays
         ]
         return InView(number_of(step), width, height, things, self.takes.recordings())
 

@@ -147,6 +147,5 @@ def test_taught_only_good_cookies_it_fails_the_broken_ones(data, tmp_path):
     rows = json_lines(fewsight("run", "--site", site_file(tmp_path, model, camera), "--json"))
 
     passed = {kind: sum(r["passed"] for r in rows if f"/{kind}/" in r["source"]) for kind in KINDS}
-    print(passed)
     assert passed["good"] >= 24
     assert passed["defective"] <= 6

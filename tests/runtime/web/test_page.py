@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from fewsight.runtime.commands.demo.scene import Pose, draw
 from fewsight.runtime.events.steps import Step
 from fewsight.runtime.results import SourceChange
-from fewsight.runtime.web import model_editor, monitor
+from fewsight.runtime.web import model_editor
 from support.clips import save_clip, table
 from support.command import free_port
 from support.drawing import swatch
@@ -260,7 +260,7 @@ def test_a_hold_marks_and_teaches_the_thing_that_arrives(page, own_model):
 
 def test_the_devices_troubles_show(page, own_model, tmp_path, monkeypatch):
     camera, notice = page.locator("#camera"), page.locator("#notice")
-    monkeypatch.setattr(monitor, "STALL_SECONDS", float("inf"))
+    monkeypatch.setattr("fewsight.runtime.station.camera.STALL_SECONDS", float("inf"))
     with serving_by_hand(own_model) as client:
         client.show(table())
         page.goto(client.address)
@@ -303,7 +303,7 @@ def test_a_wrong_first_lesson_is_deleted_and_taught_again(page, transformer, tmp
         page.once("dialog", lambda dialog: dialog.accept())
         page.get_by_label("Delete wrong").click()
         expect(page.get_by_text("Nothing is taught yet")).to_be_visible()
-        upload(page, "right", {"a.png": png(swatch("red", 0))})
+        upload(page, "right", {"a.png": png(swatch("red", 1))})
         expect(classes).to_have_value("right")
         page.get_by_text("Undo: Added right; removed wrong.").click()
         expect(classes).to_have_value("wrong")
