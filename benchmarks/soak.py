@@ -128,7 +128,11 @@ class Device:
         self.folder, self.model = folder / "device", folder / "device" / "model"
         (self.folder / "temporary").mkdir(parents=True)
         os.environ["FEWSIGHT_CACHE"] = str(folder / "cache")  # The device has one of its own.
-        self.versions = [_adapted(data, folder, kind) for kind in ("transformer", "convolutional")]
+        encoders = (
+            weights.save_encoder(folder / "a", "transformer"),
+            weights.save_dinov2(folder / "b"),
+        )
+        self.versions = [_adapted(data, encoder) for encoder in encoders]
         self.model_id = update(self.model, self.versions[0], "cpu", "fp32").id
         self.camera = Camera(data / "videos" / "fruit_conveyor.mp4")
         stack.callback(self.camera.unplug)
@@ -206,10 +210,10 @@ class Device:
         return dict(zip(GROWTH, amounts, strict=True))
 
 
-def _adapted(data: Path, folder: Path, kind: str) -> Path:
+def _adapted(data: Path, encoder: Path) -> Path:
     classes = list(find_classes(data / "eth80" / "examples").items())[::30]
-    options = AdaptOptions(encoder=weights.save_encoder(folder / kind, kind), mode="instant")
-    return adapt({name: p[:5] for name, p in classes}, folder / f"{kind}-model", options).path
+    options = AdaptOptions(encoder=encoder, mode="instant")
+    return adapt({name: p[:5] for name, p in classes}, f"{encoder}-model", options).path
 
 
 def _since(start: float, lines: list[bytes], kind: str, field: str) -> list[Message]:

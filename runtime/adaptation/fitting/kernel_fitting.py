@@ -19,7 +19,8 @@ from ..view_plan import ViewPlanner
 from .kernel_regression import Kernel, Regression
 
 # Of the turned views, the share that lands in a wrong class, beyond that of the upright ones.
-TURNING_MATTERS = 0.15
+# Produce and tableware give about 0.1, give or take 0.035; handwriting gives 0.4.
+TURNING_MATTERS = 0.18
 _INERTIA = 0.04  # A change of orientation embeds new views of every example.
 _LEAST_MISTAKES = 4
 
