@@ -88,7 +88,8 @@ class Camera:
         """Follow the camera's state, and add its name, verdicts and counts to the messages."""
         for message in step.messages:
             if isinstance(message, SourceChange) and message.state == "lost":
-                self._lose(message.error)
+                if not step.frame:  # With a picture, it stays live, and the step has the fault.
+                    self._lose(message.error)
             elif isinstance(message, SourceChange) and message.state == "back":
                 self.state, self._why_lost = "starting", None  # until its first frame
                 self.triggers.fault = None

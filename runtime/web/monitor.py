@@ -20,7 +20,7 @@ from ..detection.crops import Crop
 from ..events.checks import region_pixels
 from ..events.steps import Step, Watcher
 from ..results import Box, Cleared, Message, Result, SourceChange
-from ..sources.frames import Frame, within
+from ..sources.frames import Frame, source_change, within
 from ..sources.resolving import Clip, Live
 from ..station.camera import Camera as WatchedCamera
 from ..station.options import WatchOptions
@@ -71,19 +71,24 @@ class Monitor:
                 options,
                 self.watched.watcher(lambda: self.watched.models.current, self._part, options),
             )
-            step, self._misfit = self._watcher[1].see(frame), None
+            step = self._watcher[1].see(frame)
             self.takes.feed(self)
+            if self._misfit:
+                step.messages.insert(0, source_change(self._part.name, "back"))
+            self._misfit = None
         except UnreadableError as error:  # The picture must stay, so that the region can be mended.
-            if str(error) != self._misfit:
+            step = Step(frame, fault=str(error))
+            if step.fault != self._misfit:
                 log.warning("Nothing is recognised in %s: %s.", self._part.name, error)
-            step, self._misfit = Step(frame, fault=str(error)), str(error)
+                step.messages.append(source_change(self._part.name, "lost", step.fault))
+            self._misfit = step.fault
         step.messages[:0] = ended.messages
         step.crops |= ended.crops
         return step
 
     def _end_region(self, frame: Frame) -> Step:
         """Decide what is still in the old region, and report that a fixture's thing is over."""
-        step, self._watcher = self.finish(), None
+        step, self._watcher = self._conclude(), None
         if self.options.events and (self._owes_empty or any(map(_is_event, step.messages))):
             step.messages.append(
                 Cleared(
@@ -96,6 +101,10 @@ class Monitor:
         return step
 
     def finish(self) -> Step:
+        self._misfit = None  # A source that comes back no better is reported again.
+        return self._conclude()
+
+    def _conclude(self) -> Step:
         return self._watcher[1].finish() if self._watcher else Step()
 
     def crops_in_view(self) -> Mapping[Hashable, Crop]:

@@ -76,3 +76,14 @@ def test_with_no_earlier_model_to_answer_it_is_unhealthy(tmp_path):
         status, cause = health(client, "model_error")
 
     assert (status, "damaged" in cause) == (503, True)
+
+
+def test_a_picture_too_small_for_the_region_is_reported_on_the_outputs(own_model):
+    with serving_by_hand(own_model, roi="0,0,150,100", objects=True) as client:
+        fitting, small = client.show(table()), client.show(*[table()[:60, :80]] * 3)
+        health = client.get("/api/health").status_code
+        mended = client.show(table(), table())
+
+    assert (fitting, [(m["type"], m["state"]) for m in small]) == ([], [("source", "lost")])
+    assert (health, "reaches outside" in small[0]["error"]) == (503, True)
+    assert [message["state"] for message in mended] == ["back"]
