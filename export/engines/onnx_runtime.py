@@ -28,6 +28,8 @@ class CpuBackend:
         self.workers, self._graph, self._wide = worker_count(), graph, CpuSession(graph)
         self._narrow = self._wide if self.workers == 1 else None
         self._lock, self._calls = threading.Lock(), 0
+        # More pictures at once would be no quicker, and each holds its own activations.
+        self._turns = threading.Semaphore(self.workers)
 
     def embed(self, pixels: Pixels) -> Floats:
         with self._lock:
@@ -38,7 +40,8 @@ class CpuBackend:
                     self._narrow = CpuSession(self._graph, usable_cores() // self.workers)
             session = self._narrow if self._calls > 1 and self._narrow else self._wide
         try:
-            return session.embed(pixels)
+            with self._turns:
+                return session.embed(pixels)
         finally:
             with self._lock:
                 self._calls -= 1
