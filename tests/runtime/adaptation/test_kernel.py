@@ -125,10 +125,10 @@ def test_training_weights_the_half_that_tells_the_classes_apart(telling, rises):
     ("landing", "earlier", "expected"),
     [
         (0, None, "any"),
-        (7, None, "upright"),
-        (7, "any", "any"),
-        (5, "upright", "upright"),
-        (5, None, "any"),
+        (8, None, "upright"),
+        (8, "any", "any"),
+        (6, "upright", "upright"),
+        (6, None, "any"),
         (20, "any", "upright"),
     ],
 )
