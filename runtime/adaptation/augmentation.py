@@ -78,8 +78,8 @@ def _degraded(view: Floats, random: np.random.Generator) -> Pixels:
     grainy = _as_bytes(view + random.uniform(0, 13) * random.standard_normal(view.shape, "f4"))
     if random.random() < 0.3:
         return grainy
-    side = random.uniform(0.3, 0.6) if random.random() < 0.25 else 1
-    return _recoded(grainy, side, ".jpg", [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(15, 70))])
+    scale = random.uniform(0.3, 0.6) if random.random() < 0.25 else 1
+    return _recoded(grainy, scale, ".jpg", [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(15, 70))])
 
 
 def _as_in_video(view: Pixels, random: np.random.Generator) -> Pixels:

@@ -21,9 +21,7 @@ def example_score(model: StoredModel, examples: Examples) -> float:
     held_out = examples.as_known[(examples.labels >= 0) & np.isfinite(examples.as_known)]
     if not len(held_out):
         return 0.0
-    head, one = model.head(), examples.embeddings[:1]
-    threshold = head.unbiased().score(one).unknown_score - head.score(one).unknown_score
-    return min(float(np.median(held_out) - threshold[0]), 0.0)
+    return min(float(np.median(held_out)) - model.head().threshold, 0.0)
 
 
 def drift_warnings(newest_first: Sequence[Entry], usual: float) -> list[str]:
