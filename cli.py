@@ -98,13 +98,16 @@ def demo(
 def adapt(
     examples: Annotated[
         list[Path],
-        Argument(metavar="EXAMPLES...", help="A folder of <class>/<picture>, or models."),
+        Argument(
+            metavar="EXAMPLES...", help="A folder of <class>/<picture>, a boxed folder, or models."
+        ),
     ],
     options: AdaptOptions,
     output: Annotated[Path | None, Option("--output", "-o", help="The folder to write.")] = None,
 ) -> None:
     """Teach a model from a few pictures of each thing.
 
+    From boxed pictures (COCO, YOLO or Pascal VOC) it also learns a detector, for run --find.
     Given a model and no -o, teach it again from the examples that it holds. Given several
     models, join their examples by class name.
     """
@@ -124,10 +127,8 @@ def add(
     pictures: Annotated[list[Path], Argument(metavar="PICTURES...", help="Files or folders.")],
 ) -> None:
     """Add a class, or more examples of one."""
-    from .runtime.adaptation import editing
-
     query_name(model, name)
-    show_report(editing.add_examples(model, name, pictures))
+    show_report(runtime.add_examples(model, name, pictures))
 
 
 @classes.command(epilog=example("classes remove shop pear", "classes remove shop pear --erase"))
@@ -147,7 +148,6 @@ def remove(
     ] = None,
 ) -> None:
     """Remove a class; its id is never used again."""
-    from .runtime.adaptation import editing
     from .runtime.learning.erasing import erase_class
 
     if erase:
@@ -156,7 +156,7 @@ def remove(
     elif journals:
         raise UsageError("--journal goes with --erase.")
     else:
-        show_report(editing.remove_class(model, name))
+        show_report(runtime.remove_class(model, name))
 
 
 @classes.command(epilog=example("classes rename shop pear 'Conference pear'"))
@@ -166,10 +166,9 @@ def rename(
     new: Annotated[str, Argument(metavar="NEW")],
 ) -> None:
     """Rename a class; it keeps its id."""
-    from .runtime.adaptation import editing
-
     query_name(model, new, replacing=old)
-    info(editing.rename_class(model, old, new).folder)
+    runtime.rename_class(model, old, new)
+    info(model)
 
 
 @classes.command(epilog=example("classes merge shop Pear pear"))
@@ -179,9 +178,7 @@ def merge(
     into: Annotated[str, Argument(metavar="INTO")],
 ) -> None:
     """Give the examples of FROM to INTO, which keeps its id and its fields."""
-    from .runtime.adaptation import editing
-
-    show_report(editing.merge_classes(model, source, into))
+    show_report(runtime.merge_classes(model, source, into))
 
 
 @classes.command("set", epilog=example("classes set shop pear plu=4414 'price=2.49 a kg'"))
@@ -191,9 +188,9 @@ def set_fields(
     pairs: Annotated[list[str], Argument(metavar="KEY=VALUE...", help="KEY= removes a field.")],
 ) -> None:
     """Set a class's own fields, which every output then carries."""
-    from .runtime.learning.names import parse_fields, set_fields
+    from .runtime.learning.names import parse_fields
 
-    fields = set_fields(model, name, parse_fields(pairs))
+    fields = runtime.set_fields(model, name, parse_fields(pairs))
     show("\n".join(printable(f"{key}={value}") for key, value in fields.items()) or "No fields.")
 
 
@@ -213,9 +210,7 @@ def calibrate(
 
     With no option, go back to the balance between keeping and rejecting.
     """
-    from .runtime.adaptation import editing
-
-    show_report(editing.calibrate(model, editing.target_of(keep, reject), unknown))
+    show_report(runtime.calibrate(model, keep=keep, reject=reject, unknown=unknown))
 
 
 @app.command(epilog=example("history shop"))
@@ -232,9 +227,9 @@ def rollback(
     to: Annotated[int | None, Option(metavar="VERSION", help="A number from history.")] = None,
 ) -> None:
     """Undo the last change to a model, or go back to any kept version."""
-    from .toolkit.model.history import list_versions, rollback
+    from .toolkit.model.history import list_versions
 
-    rollback(model, to)
+    runtime.rollback(model, to)
     log.info("%s", list_versions(model)[0].change)
     info(model)
 
@@ -243,6 +238,7 @@ def rollback(
     epilog=example(
         "run shop photos/ clip.mp4",
         "run shop 'in/**/*.jpg' --json",
+        "run parts tray.jpg --find --save found.jpg",
         "run shop 0 --events --mqtt mqtt://broker",
         "run --site site.toml",
     )
@@ -380,7 +376,7 @@ def update(
 @app.command(epilog=example("evaluate shop test/ --report report.html"))
 def evaluate(
     model: Model,
-    folder: Annotated[Path, Argument(metavar="FOLDER", help="A folder of <class>/<picture>.")],
+    folder: Annotated[Path, Argument(metavar="FOLDER", help="Of <class>/<picture>, or boxed.")],
     as_json: Json = False,
     report: Annotated[
         Path | None, Option(metavar="FILE.html", help="Also write a page with the mistakes.")
@@ -394,10 +390,9 @@ def evaluate(
     """
     from dataclasses import asdict
 
-    from .runtime.commands.evaluate import evaluate
     from .runtime.commands.summaries import evaluation_summary
 
-    found = evaluate(model, folder, engine, precision, report)
+    found = runtime.evaluate(model, folder, engine=engine, precision=precision, report=report)
     show(asdict(found) if as_json else evaluation_summary(found))
     raise typer.Exit(bool(found.unreadable))
 
@@ -500,11 +495,14 @@ def bench(
     from dataclasses import asdict
 
     from .export.precision.reference_probes import ReferenceProbes
-    from .runtime.commands.bench import bench
+    from .runtime.commands.bench import bench, bench_lines
     from .toolkit.model.storage import open_either
 
-    found = bench(ReferenceProbes.of(open_either(model)), seconds)
-    show(asdict(found) if as_json else str(found))
+    probes = ReferenceProbes.of(open_either(model))
+    if as_json:
+        return show(asdict(bench(probes, seconds)))
+    for line in bench_lines(probes, seconds):
+        print(line, flush=True)
 
 
 @app.command(epilog=example("doctor"))

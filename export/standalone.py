@@ -25,7 +25,7 @@ from .graph.portable import portable
 from .graph.session import INPUT, OUTPUT, CpuSession
 from .options import ExportOptions, ExportReport
 from .precision import variants
-from .precision.reference_probes import ReferenceProbes
+from .precision.reference_probes import EncoderProbes, ReferenceProbes
 
 _PLAN_SUFFIXES = (".plan", ".engine", ".trt")
 _LARGEST_BATCH = 32  # of a plan
@@ -64,7 +64,7 @@ def write_standalone(folder: Path, output: Path, options: ExportOptions) -> Expo
     )
 
 
-def with_pictures(probes: ReferenceProbes, options: ExportOptions) -> ReferenceProbes:
+def with_pictures(probes: EncoderProbes, options: ExportOptions) -> EncoderProbes:
     if options.pictures is None:
         return probes
     if options.precision != "int8":
@@ -72,7 +72,7 @@ def with_pictures(probes: ReferenceProbes, options: ExportOptions) -> ReferenceP
     return replace(probes, calibration=_read_sample(Path(options.pictures), probes))
 
 
-def _read_sample(folder: Path, probes: ReferenceProbes) -> Pixels:
+def _read_sample(folder: Path, probes: EncoderProbes) -> Pixels:
     if not (paths := list(find_files(folder)) if folder.is_dir() else []):
         raise FewsightError(f"--pictures needs a folder with pictures, and {folder} is none.")
     sample = Split.of_files({"any": paths[:: len(paths) // (_CALIBRATION_PICTURES + 1) + 1]})
@@ -80,7 +80,7 @@ def _read_sample(folder: Path, probes: ReferenceProbes) -> Pixels:
     return sized.pixels(np.arange(len(sized)))
 
 
-def _variant(probes: ReferenceProbes, options: ExportOptions, is_plan: bool) -> str:
+def _variant(probes: EncoderProbes, options: ExportOptions, is_plan: bool) -> str:
     if options.precision != "int8":
         return variants.FP16 if options.precision == "fp16" else variants.FP32
     # One range for a whole tensor is too coarse for a transformer.
@@ -89,7 +89,7 @@ def _variant(probes: ReferenceProbes, options: ExportOptions, is_plan: bool) -> 
     )
 
 
-def _metadata(probes: ReferenceProbes, variant: str, options: ExportOptions) -> dict[str, Any]:
+def _metadata(probes: EncoderProbes, variant: str, options: ExportOptions) -> dict[str, Any]:
     manifest = probes.manifest
     described: dict[str, Any] = {
         "preprocessing": {
@@ -107,11 +107,12 @@ def _metadata(probes: ReferenceProbes, variant: str, options: ExportOptions) -> 
         described["model"] = manifest.id
         described["labels"] = manifest.labels
         described["class_ids"] = [entry.id for entry in manifest.classes]
+        described["framing"] = manifest.scoring.framing
     return described
 
 
 def _graph(
-    probes: ReferenceProbes,
+    probes: EncoderProbes,
     variant: str,
     options: ExportOptions,
     metadata: dict[str, Any],
@@ -129,7 +130,7 @@ def _graph(
 
 
 def _check(
-    probes: ReferenceProbes, from_torch: Floats, outputs: Arrays, variant: str
+    probes: EncoderProbes, from_torch: Floats, outputs: Arrays, variant: str
 ) -> tuple[float, float]:
     """The errors of the embeddings and of the unknown scores."""
     embeddings = outputs[OUTPUT]
@@ -150,7 +151,7 @@ def _check(
     return relative_error(from_torch, embeddings), found.score_error
 
 
-def _torch_embeddings(probes: ReferenceProbes) -> Floats:
+def _torch_embeddings(probes: EncoderProbes) -> Floats:
     import torch
 
     with torch.no_grad():

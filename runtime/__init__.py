@@ -11,9 +11,21 @@ if TYPE_CHECKING:
     from .adaptation.findings import Finding
     from .adaptation.pipeline import adapt
     from .adaptation.report import AdaptReport
+    from .commands.evaluate import evaluate
+    from .commands.evaluation_figures import Evaluation
+    from .commands.model_changes import (
+        add_examples,
+        calibrate,
+        merge_classes,
+        remove_class,
+        rename_class,
+        rollback,
+        set_fields,
+    )
     from .learning.corrections import CorrectionOutcome, correct
     from .learning.reviewing import ReviewGroup, review
     from .recognizer import Recognizer
+    from .station.tracking import Tracking
 
 __all__ = [
     "AdaptOptions",
@@ -21,15 +33,25 @@ __all__ = [
     "Candidate",
     "Cleared",
     "CorrectionOutcome",
+    "Evaluation",
     "FewsightError",
     "Finding",
     "Recognizer",
     "Result",
     "ReviewGroup",
     "SourceChange",
+    "Tracking",
     "adapt",
+    "add_examples",
+    "calibrate",
     "correct",
+    "evaluate",
+    "merge_classes",
+    "remove_class",
+    "rename_class",
     "review",
+    "rollback",
+    "set_fields",
 ]
 
 # Loaded when first named: `--help` must be quick, and `doctor` must start with a broken NumPy.
@@ -42,6 +64,16 @@ _HOMES = {
     "CorrectionOutcome": ".learning.corrections",
     "review": ".learning.reviewing",
     "ReviewGroup": ".learning.reviewing",
+    "Tracking": ".station.tracking",
+    "evaluate": ".commands.evaluate",
+    "Evaluation": ".commands.evaluation_figures",
+    "add_examples": ".commands.model_changes",
+    "calibrate": ".commands.model_changes",
+    "merge_classes": ".commands.model_changes",
+    "remove_class": ".commands.model_changes",
+    "rename_class": ".commands.model_changes",
+    "rollback": ".commands.model_changes",
+    "set_fields": ".commands.model_changes",
 }
 
 if not TYPE_CHECKING:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -11,7 +12,8 @@ Status = Literal["known", "unknown", "empty", "error"]
 Box = tuple[int, int, int, int]  # x, y, width, height
 Line = tuple[int, int, int, int]  # x and y of one end, and of the other
 Direction = Literal["left", "right", "up", "down"]  # in the picture
-Expected = tuple[str, ...] | None  # labels, or "empty"; None stands for any class
+# Labels, or "empty"; or how many things of each class. None stands for any class.
+Expected = tuple[str, ...] | dict[str, int] | None
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ class Result:
     crossing: Crossing | None = None
     passed: bool | None = None  # if the camera has an `expect`
     count: int | None = None  # of this camera's events with this answer, this one included
+    box_score: float | None = None  # how sure the detector is that the box holds a thing
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `fewsight run --json` prints."""
@@ -74,7 +77,7 @@ class Result:
             return fields | {"error": self.error}
         return fields | {
             **_present(frame=self.frame, time=self.time, captured_at=self.captured_at),
-            **_present(event_id=self.event_id, box=self.box),
+            **_present(event_id=self.event_id, box=self.box, box_score=self.box_score),
             "label": self.label,
             "class_id": self.class_id,
             "confidence": self.confidence,
@@ -148,12 +151,27 @@ class NamedRegion:
 
 @dataclass(frozen=True)
 class RegionResult:
+    """Where things are counted, `result` is a thing that does not belong, or else the surest."""
+
     result: Result
     expected: Expected
     passed: bool
+    things: tuple[Result, ...] | None = None  # if they are counted
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Of the things, by label or "unknown"."""
+        return dict(sorted(Counter(map(answer_of, self.things or ())).items()))
+
+    @property
+    def answer(self) -> str:
+        return answer_of(self.result) if self.things is None else counted(self.counts)
 
     def to_dict(self) -> dict[str, Any]:
-        return self.result.to_dict() | {"expected": _plain(self.expected), "passed": self.passed}
+        fields = self.result.to_dict() | {"expected": _plain(self.expected), "passed": self.passed}
+        if self.things is None:
+            return fields
+        return fields | {"counts": self.counts, "things": [t.to_dict() for t in self.things]}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -177,7 +195,7 @@ class Check:
 
     @property
     def answers(self) -> tuple[str, ...]:
-        return tuple(answer_of(found.result) for found in self.regions.values())
+        return tuple(found.answer for found in self.regions.values())
 
     def to_dict(self) -> dict[str, Any]:
         regions = {name: found.to_dict() for name, found in self.regions.items()}
@@ -190,6 +208,11 @@ Message = Result | SourceChange | Cleared | Missed | Check
 def answer_of(result: Result) -> str:
     """The label, or else the status."""
     return result.label or result.status
+
+
+def counted(counts: Mapping[str, int]) -> str:
+    """Such as "4 bolt, 2 nut"."""
+    return ", ".join(f"{count} {name}" for name, count in counts.items() if count) or "empty"
 
 
 def is_expected(result: Result, expected: Expected) -> bool:

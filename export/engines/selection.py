@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -54,6 +55,8 @@ class _DisagreementError(FewsightError):
 
 
 _in_use: WeakValueDictionary[object, Engine] = WeakValueDictionary()
+if hasattr(os, "register_at_fork"):  # An engine's threads do not exist in a forked child.
+    os.register_at_fork(after_in_child=_in_use.clear)
 
 
 def open_engine(

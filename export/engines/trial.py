@@ -27,7 +27,7 @@ from ..precision.variants import FP32, REVISION, FallbackOrder
 from .interface import Backend, EngineProvider
 
 _REQUIRED_GAIN = 1.1  # A lower precision that is no faster than this is not worth its error.
-_TIMINGS = 12
+_TIMINGS, _LEAST_TIMINGS, _TIMING_SECONDS = 12, 3, 4.0
 # One failure may be a passing one. A variant that keeps failing would cost each start a build.
 _FAILURES_BEFORE_PAUSE, _PAUSE_SECONDS = 2, 24 * 3600
 
@@ -140,8 +140,10 @@ def _recent_failures(path: Path) -> list[str]:
 
 def _seconds(backends: Sequence[Backend], pixels: Pixels) -> list[float]:
     """The least of a few tries each. They take turns, so that other work slows them alike."""
-    least = [math.inf] * len(backends)
-    for _ in range(_TIMINGS):
+    least, end = [math.inf] * len(backends), time.perf_counter() + _TIMING_SECONDS
+    for count in range(_TIMINGS):
+        if count >= _LEAST_TIMINGS and time.perf_counter() > end:
+            break
         for place, backend in enumerate(backends):
             start = time.perf_counter()
             backend.embed(pixels[:1])

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from ...toolkit.common.files import cache_path, cached
 from ...toolkit.common.progress import working
 from ...toolkit.encoders.names import identity
-from ...toolkit.model.manifest import EncoderSpec
+from ...toolkit.model.manifest import DetectorSpec, EncoderSpec
 from ...toolkit.model.preprocessing import Preprocessing
 from ...toolkit.model.storage import TrainedModel
 
@@ -49,6 +49,16 @@ def trained_graph(model: TrainedModel) -> ExportedEncoder:
     manifest = model.manifest
     described = manifest.model_dump(mode="json", include={"encoder", "preprocessing"})
     return _cached_graph([manifest.files["weights"].name, described], load)
+
+
+def detector_graph(detector: Encoder, spec: DetectorSpec) -> bytes:
+    """Detectors of one shape share an export, into which each one's weights are put."""
+    from .weights import read_weights, replace_weights
+
+    shape = [detector.spec.model_dump(), detector.preprocessing.model_dump(), spec.depths]
+    graph = _cached_graph(["detector", shape], lambda: detector).graph
+    state = detector.state_dict()
+    return replace_weights(graph, {name: state[name].numpy() for name in read_weights(graph)})
 
 
 def _cached_graph(key: list[object], load: Callable[[], Encoder]) -> ExportedEncoder:

@@ -4,13 +4,24 @@ from __future__ import annotations
 
 import torch
 
+from ...toolkit.encoders.detector import build_detector
 from ...toolkit.encoders.encoder import Encoder
 from ...toolkit.encoders.loading import rebuild_encoder
-from ...toolkit.model.manifest import EncoderSpec
+from ...toolkit.model.manifest import DetectorSpec, EncoderSpec
 from ...toolkit.model.preprocessing import Preprocessing
 from .weights import read_weights
 
 
 def encoder_from_graph(graph: bytes, spec: EncoderSpec, preprocessing: Preprocessing) -> Encoder:
-    state = {name: torch.tensor(values) for name, values in read_weights(graph).items()}
-    return rebuild_encoder(spec, preprocessing, state)
+    return rebuild_encoder(spec, preprocessing, _state(graph))
+
+
+def detector_from_graph(
+    graph: bytes, encoder: EncoderSpec, preprocessing: Preprocessing, spec: DetectorSpec
+) -> Encoder:
+    """From the detector's own graph; or from the encoder's, with a head that is still untrained."""
+    return build_detector(encoder, preprocessing, spec, _state(graph))
+
+
+def _state(graph: bytes) -> dict[str, torch.Tensor]:
+    return {name: torch.tensor(values) for name, values in read_weights(graph).items()}

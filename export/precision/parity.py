@@ -7,10 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...toolkit.common.arrays import Floats
+from ...toolkit.model.detector import decode_boxes, decode_cells, overlaps
 from ...toolkit.model.kernel_head import Head
 
 HALF_TOLERANCE = 2e-2
 SCORE_TOLERANCE = 0.15  # of the spread of the model's unknown scores
+_BOX_SPREAD = 0.35  # The scores of cells lie anywhere from 0 to 1.
+_FAINT, _SURE = 0.1, 0.6
 
 
 @dataclass(frozen=True)
@@ -41,3 +44,27 @@ def agreement(head: Head, reference: Floats, other: Floats, score_spread: float)
         score_error=float(np.sqrt(np.square(errors).mean())) / score_spread,
         changed_classes=int((lost_lead > 2 * SCORE_TOLERANCE * score_spread).sum()),
     )
+
+
+class DetectorAgreement(Agreement):
+    """`changed_classes` counts the things that only one of the two finds."""
+
+    def __str__(self) -> str:
+        return (
+            f"box scores move by {self.score_error:.0%} of their spread "
+            f"(allowed: {SCORE_TOLERANCE:.0%}) and {self.changed_classes} box(es) come or go"
+        )
+
+
+def detector_agreement(reference: Floats, other: Floats) -> Agreement:
+    """Compare the scores where either sees something, and the boxes that either is sure of."""
+    if not np.isfinite(other).all():
+        return DetectorAgreement(np.inf, 0)
+    scores = np.array([[decode_cells(row)[0] for row in rows] for rows in (reference, other)])
+    errors = (scores[0] - scores[1])[scores.max(axis=0) >= min(_FAINT, scores.max())]
+    changed = 0
+    for pair in zip(reference, other, strict=True):
+        for sure, faint in (pair, pair[::-1]):
+            matches = overlaps(decode_boxes(sure, _SURE)[1], decode_boxes(faint, _FAINT)[1])
+            changed += int((matches.max(axis=1, initial=0) < 0.5).sum())
+    return DetectorAgreement(float(np.sqrt(np.square(errors).mean())) / _BOX_SPREAD, changed)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,9 +14,9 @@ import numpy as np
 from ...toolkit.common.arrays import Floats, Pixels
 from ...toolkit.common.files import cache_path, cached, digest
 from ...toolkit.model.kernel_head import Head
-from ...toolkit.model.manifest import BaseManifest
+from ...toolkit.model.manifest import BaseManifest, DetectorSpec
 from ...toolkit.model.storage import StoredModel, TrainedModel
-from .parity import Agreement, agreement
+from .parity import Agreement, agreement, detector_agreement
 
 if TYPE_CHECKING:
     from ...toolkit.encoders.encoder import Encoder
@@ -24,19 +25,17 @@ _STAND_IN_CLASSES = 4  # every fourth probe of a model that has no classes
 
 
 @dataclass(frozen=True)
-class ReferenceProbes:
+class ReferenceProbes(ABC):
     folder: Path
     manifest: BaseManifest
     graph: Callable[[], Path]  # the canonical one, verified when asked for
     graph_key: str
     pixels: Pixels
-    reference: Floats  # the probes' FP32 embeddings
+    reference: Floats  # the graph's FP32 output for the probes
     calibration: Pixels  # for INT8's ranges; none for a model without examples
-    head: Head
-    score_spread: float
 
-    @classmethod
-    def of(cls, model: StoredModel | TrainedModel) -> ReferenceProbes:
+    @staticmethod
+    def of(model: StoredModel | TrainedModel) -> EncoderProbes:
         return _adapted(model) if isinstance(model, StoredModel) else _trained(model)
 
     @cached_property
@@ -46,6 +45,20 @@ class ReferenceProbes:
     @cached_property
     def calibration_key(self) -> str:
         return digest(self.calibration.tobytes())
+
+    @abstractmethod
+    def judge(self, embeddings: Floats) -> Agreement:
+        """Compare another engine's output for the probes by the answers that it leads to."""
+
+    @abstractmethod
+    def encoder(self) -> Encoder:
+        """The graph as a Torch network."""
+
+
+@dataclass(frozen=True)
+class EncoderProbes(ReferenceProbes):
+    head: Head
+    score_spread: float
 
     def judge(self, embeddings: Floats) -> Agreement:
         return agreement(self.head, self.reference, embeddings, self.score_spread)
@@ -59,9 +72,38 @@ class ReferenceProbes:
         )
 
 
-def _adapted(model: StoredModel) -> ReferenceProbes:
+@dataclass(frozen=True)
+class DetectorProbes(ReferenceProbes):
+    spec: DetectorSpec
+
+    @classmethod
+    def read(cls, model: StoredModel) -> DetectorProbes:
+        manifest, probes = model.manifest, model.arrays("detector_probes")
+        assert manifest.detector
+        return cls(
+            folder=model.folder,
+            manifest=manifest,
+            graph=lambda: model.path("detector"),
+            graph_key=manifest.files["detector"].digest,
+            pixels=probes["pixels"],
+            reference=probes["embeddings"],
+            calibration=probes["pixels"][::2],
+            spec=manifest.detector,
+        )
+
+    def judge(self, embeddings: Floats) -> Agreement:
+        return detector_agreement(self.reference, embeddings)
+
+    def encoder(self) -> Encoder:
+        from ..graph.to_torch import detector_from_graph
+
+        manifest, graph = self.manifest, self.graph().read_bytes()
+        return detector_from_graph(graph, manifest.encoder, manifest.preprocessing, self.spec)
+
+
+def _adapted(model: StoredModel) -> EncoderProbes:
     manifest, probes = model.manifest, model.arrays("probes")
-    return ReferenceProbes(
+    return EncoderProbes(
         folder=model.folder,
         manifest=manifest,
         graph=lambda: model.path("graph"),
@@ -75,7 +117,7 @@ def _adapted(model: StoredModel) -> ReferenceProbes:
     )
 
 
-def _trained(model: TrainedModel) -> ReferenceProbes:
+def _trained(model: TrainedModel) -> EncoderProbes:
     """With no classes yet, some probes play one example each, and the others are judged."""
     from ..graph.exported_encoder import trained_graph
 
@@ -84,7 +126,7 @@ def _trained(model: TrainedModel) -> ReferenceProbes:
     is_class = np.arange(len(probes["pixels"])) % _STAND_IN_CLASSES == 0
     embeddings = probes["embeddings"]
     head = model.starting_point().head(embeddings[is_class], np.arange(is_class.sum()))
-    return ReferenceProbes(
+    return EncoderProbes(
         folder=model.folder,
         manifest=model.manifest,
         graph=lambda: path,

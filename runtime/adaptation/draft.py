@@ -17,6 +17,7 @@ from ...toolkit.model.kernel_head import Head, KernelHead
 from ...toolkit.model.manifest import (
     FIRST_FORMAT,
     FORMAT_VERSION,
+    KERNEL_FORMAT,
     ClassEntry,
     KernelSettings,
     Manifest,
@@ -135,12 +136,14 @@ class ModelDraft:
         for entry in (entry for manifest in earlier for entry in manifest.classes):
             data[entry.name] = entry.data | data.get(entry.name, {})
         classes = zip(ids, self.names, np.bincount(self.taught().labels).tolist(), strict=True)
-        files = rest["files"] | self.examples.write(writer)
+        files = {role: file for role, file in rest["files"].items() if role != "frames"}
+        files |= self.examples.write(writer)
         files["head"] = writer.add_arrays(head.to_arrays())
         if self.views:
             files["views"] = writer.add_arrays(vars(self.views))
+        oldest = KERNEL_FORMAT if self.kernel else FIRST_FORMAT
         changed = {
-            "format_version": FORMAT_VERSION if self.kernel else FIRST_FORMAT,
+            "format_version": FORMAT_VERSION if files.keys() & {"frames", "detector"} else oldest,
             "scoring": self._scoring(),
             "classes": tuple(
                 ClassEntry(id=i, name=name, examples=n, data=data[name]) for i, name, n in classes

@@ -11,19 +11,21 @@ import numpy as np
 from ...toolkit.common.errors import FewsightError, UsageError
 from ...toolkit.common.progress import log
 from ...toolkit.common.validation import parse_share
-from ...toolkit.data.folders import find_files
-from ...toolkit.data.pictures import Picture, path_of
+from ...toolkit.data.pictures import Picture
 from ...toolkit.model.examples import EMPTY, UNKNOWN, picture_key
 from ...toolkit.model.history import rollback as rollback
 from ...toolkit.model.manifest import ClassEntry, Manifest, Target
 from ...toolkit.model.storage import StoredModel, writing
+from .detector.learning import LearntDetector, renewed_probes
 from .draft import ModelDraft
 from .embedding import Embedder
 from .fitting import kernel_fitting, prototype_changes
 from .probes import make_probes
 from .reading import (
+    Example,
     LabelledPictures,
     checked_name,
+    examples_of,
     pictures_in,
     read_examples,
     require_within_limits,
@@ -34,14 +36,16 @@ Change = Callable[[StoredModel, ModelDraft, Embedder], ModelDraft]
 
 
 def add_examples(folder: Path, name: str, pictures: Sequence[Picture]) -> AdaptReport:
-    """To a new class or to one that the model has. A path may be a folder of pictures."""
-    found = [picture for given in pictures for picture in _expanded(given)]
-    return revise(folder, {checked_name(name): found})
+    """To a new class or to one that the model has. A path may be a folder, plain or boxed."""
+    name = checked_name(name)
+    return revise(
+        folder, {name: [found for given in pictures for found in examples_of(name, given)]}
+    )
 
 
 def revise(
     folder: Path,
-    add: Mapping[str, Sequence[Picture]],
+    add: Mapping[str, Sequence[Example]],
     unknown: Sequence[Picture] = (),
     empty: Sequence[Picture] = (),
     remove: Collection[str] = (),
@@ -84,13 +88,18 @@ def merge_classes(folder: Path, source: str, into: str) -> AdaptReport:
 
 
 def remove_class(folder: Path, name: str, erase: bool = False) -> AdaptReport:
-    """With `erase`, the probe pictures are made anew, so that this version shows nothing of it."""
+    """With `erase`, the probes and the frames that show it go too, and nothing of it is left."""
 
     def change(_: StoredModel, draft: ModelDraft, __: Embedder) -> ModelDraft:
         found = _existing(draft.names, name)
         if len(draft.names) == 1:
             raise FewsightError(f"{found!r} is the model's only class. Add another one first.")
-        return draft.keeping(draft.examples.labels != draft.names.index(found))
+        examples, is_other = draft.examples, draft.examples.labels != draft.names.index(found)
+        if erase:
+            showing = set(examples.keeping(~is_other).frames)
+            frames = [None if frame in showing else frame for frame in examples.frames]
+            draft = replace(draft, examples=replace(examples, frames=frames))
+        return draft.keeping(is_other)
 
     return _edit(folder, change, [], renews_probes=erase)
 
@@ -174,6 +183,9 @@ def _edit(
             draft = replace(draft, probe_embeddings=embed(pixels, len(pixels), "Embedding probes"))
             probes = writer.add_arrays({"pixels": pixels, "embeddings": draft.probe_embeddings})
             fields["files"] = fields["files"] | {"probes": probes}
+        if renews_probes and (detector := LearntDetector.read(model)):
+            probes = writer.add_arrays(renewed_probes(detector, draft.examples))
+            fields["files"] = fields["files"] | {"detector_probes": probes}
         if must_aim and draft.target and draft.calibrated()[1].rule != (aim := draft.target.aim):
             lacking = "two or more examples of a class" if aim == "keep" else "--unknown"
             raise FewsightError(f"Nothing shows what --{aim} would do. It needs {lacking}.")
@@ -190,12 +202,6 @@ def _refitted(
     if adaptation.mode == "instant":
         return prototype_changes.refitted(after, model.starting_point(), centre)
     return prototype_changes.carried_over(before, after, model.starting_point())
-
-
-def _expanded(given: Picture) -> Sequence[Picture]:
-    if (name := path_of(given)) is None or not (name and Path(name).is_dir()):
-        return [given]
-    return list(find_files(Path(name)))
 
 
 def _existing(names: list[str], name: str) -> str:

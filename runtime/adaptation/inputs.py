@@ -17,11 +17,13 @@ from ...toolkit.common.errors import FewsightError, UsageError
 from ...toolkit.common.progress import log
 from ...toolkit.common.validation import StrPath
 from ...toolkit.data.splits import Split
+from ...toolkit.model.boxed_frames import BoxedFrame
 from ...toolkit.model.examples import Examples, compressed, decoded
 from ...toolkit.model.manifest import Manifest
 from ...toolkit.model.starting_point import StartingPoint
 from ...toolkit.model.storage import MANIFEST, StoredModel, TrainedModel
 from .base_set import list_base
+from .detector.learning import LearntDetector
 from .options import AdaptOptions
 from .reading import ExampleSource, list_examples, read_examples, require_within_limits
 
@@ -46,6 +48,7 @@ class AdaptInputs:
     options: AdaptOptions
     earlier: Manifest | None = None  # of the model that is taught again
     pooled: tuple[Manifest, ...] = ()  # of the models whose examples are joined
+    detector: LearntDetector | None = None  # that it has so far
 
 
 def from_examples(source: ExampleSource, options: AdaptOptions) -> AdaptInputs:
@@ -101,6 +104,7 @@ def from_model(source: ExampleSource, options: AdaptOptions) -> AdaptInputs:
         base=None if options.base is None else list_base(options.base, names, options.seed),
         options=options,
         earlier=manifest,
+        detector=LearntDetector.read(model),
     )
 
 
@@ -114,16 +118,20 @@ def from_models(folders: Sequence[StrPath], options: AdaptOptions) -> AdaptInput
     first, models = from_model(folders[0], options), list(map(StoredModel.open, folders))
     names = list(dict.fromkeys(name for model in models for name in model.manifest.labels))
     size = first.encoder.preprocessing.size
-    held: dict[bytes, tuple[int, str, Path]] = {}
+    held: dict[bytes, tuple[int, str, BoxedFrame | None, Path]] = {}
     for model in models:
         examples, labels = Examples.read(model), list(map(names.index, model.manifest.labels))
-        for picture, own, source in zip(
-            examples.pictures, examples.labels.tolist(), examples.sources, strict=True
+        for picture, own, source, frame in zip(
+            examples.pictures,
+            examples.labels.tolist(),
+            examples.sources,
+            examples.frames,
+            strict=True,
         ):
             if model.manifest.preprocessing.size != size:
                 picture = compressed(first.encoder.preprocessing.resize(decoded(picture)))
             label = labels[own] if own >= 0 else own
-            earlier, _, folder = held.setdefault(picture, (label, source, model.folder))
+            earlier, *_, folder = held.setdefault(picture, (label, source, frame, model.folder))
             if earlier != label:
                 one, other = (repr(names[n]) if n >= 0 else "no class" for n in (earlier, label))
                 raise FewsightError(
@@ -131,8 +139,10 @@ def from_models(folders: Sequence[StrPath], options: AdaptOptions) -> AdaptInput
                     "Rename, merge or remove a class so that they agree."
                 )
         require_within_limits(len(names), len(held))
-    joined, sources, _ = map(list, zip(*held.values(), strict=True))
-    pooled = Examples.unscored(np.array(joined), np.empty((len(held), 0)), list(held), sources)
+    joined, sources, frames, _ = map(list, zip(*held.values(), strict=True))
+    pooled = Examples.unscored(
+        np.array(joined), np.empty((len(held), 0)), list(held), sources, frames
+    )
     return replace(
         first,
         names=names,

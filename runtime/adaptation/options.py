@@ -62,6 +62,9 @@ class AdaptOptions:
     base: Annotated[
         StrPath | None, Help("Many other classes to train against: OAL-OFL.", metavar="FOLDER")
     ] = None
+    detector: Annotated[bool, Help("Learn a detector for --find, if the examples have boxes.")] = (
+        True
+    )
     recipe: Annotated[RecipeName | None, Help("paper trains as the paper's Table 7.")] = None
     seed: Seed = 0
     device: Device = "auto"

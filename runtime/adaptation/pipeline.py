@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ...export.engines.selection import open_engine
 from ...export.graph.weights import read_weights, replace_weights
-from ...export.precision.reference_probes import ReferenceProbes
+from ...export.precision.reference_probes import DetectorProbes, ReferenceProbes
 from ...toolkit.common.arrays import Arrays
 from ...toolkit.common.devices import choose_device
 from ...toolkit.common.errors import FewsightError, UsageError
 from ...toolkit.common.validation import StrPath
 from ...toolkit.model.manifest import Adaptation, Manifest
 from ...toolkit.model.storage import StoredModel, require_model_target, writing
+from .detector.learning import learn_detector
 from .draft import ModelDraft
 from .fitting.modes import fit_model
 from .inputs import AdaptInputs, from_examples, from_model, from_models
@@ -32,9 +34,10 @@ def adapt(
     """Teach a model and store it in the folder `output`, replacing a model that is there.
 
     Args:
-        examples: A folder of `<class>/<picture>`, or a mapping from class names to lists of paths,
-            Pillow images or RGB arrays. Without `output` it is a model, which is taught again from
-            the examples that it holds. A list of models has their examples joined by class name.
+        examples: A folder of `<class>/<picture>`, a boxed folder (COCO, YOLO or Pascal VOC), or a
+            mapping from class names to lists of paths, Pillow images or RGB arrays. Without
+            `output` it is a model, which is taught again from the examples that it holds. A list
+            of models has their examples joined by class name.
         output: The model folder to write.
         options: The encoder, the mode and all else that `fewsight adapt` can be told.
 
@@ -60,7 +63,10 @@ def adapt(
         require_model_target(folder := Path(output), Manifest)
         inputs = from_examples(examples, options)
     draft, adaptation, tuned_weights = fit_model(inputs)
-    model = _store(folder, inputs, draft, adaptation, tuned_weights)
+    detector = learn_detector(inputs.encoder, inputs.examples, options, inputs.detector)
+    model = _store(folder, replace(inputs, detector=detector), draft, adaptation, tuned_weights)
+    if detector:
+        open_engine(DetectorProbes.read(model))
     engine = open_engine(ReferenceProbes.of(model))
     return AdaptReport.of(model, draft, str(engine), inputs.unreadable)
 
@@ -88,5 +94,9 @@ def _store(
             original = read_weights(encoder.graph)
             files["original_weights"] = writer.add_arrays({n: original[n] for n in tuned_weights})
         described = {"encoder": encoder.spec, "preprocessing": encoder.preprocessing}
+        if detector := inputs.detector:
+            described["detector"] = detector.spec
+            files["detector"] = writer.add(detector.graph, "onnx")
+            files["detector_probes"] = writer.add_arrays(detector.probes)
         draft.commit(writer, inputs.pooled, **described, adaptation=adaptation, files=files)
         return StoredModel.open(folder)

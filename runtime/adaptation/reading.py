@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
 
@@ -14,33 +16,67 @@ from ...toolkit.common.errors import FewsightError, UnreadableError
 from ...toolkit.common.parallel import ordered_map, usable_cores
 from ...toolkit.common.progress import log, track
 from ...toolkit.common.validation import StrPath
+from ...toolkit.data.boxed_folders import BoxedPicture, find_boxed
+from ...toolkit.data.captured import frame_in
 from ...toolkit.data.folders import class_name, find_classes, find_files
 from ...toolkit.data.pictures import Picture, path_of, read_picture
+from ...toolkit.model.boxed_frames import MOST_FRAMES, BoxedFrame
 from ...toolkit.model.examples import EMPTY, UNKNOWN, Examples, compressed
 from ...toolkit.model.preprocessing import Preprocessing
-
-ExampleSource: TypeAlias = StrPath | Mapping[str, Sequence[Picture]]
-LabelledPictures: TypeAlias = list[tuple[int, Picture]]
+from ..detection.boxes import box_of
+from ..detection.crops import crop_among
+from ..results import Box
 
 MAX_CLASSES = 5_000
 MAX_EXAMPLES = 50_000
+
+
+@dataclass(frozen=True)
+class BoxedExample:
+    """One thing of a boxed picture; or, where that has none, all of it."""
+
+    picture: BoxedPicture
+    row: int | None
+
+
+ExampleSource: TypeAlias = StrPath | Mapping[str, Sequence[Picture]]
+Example: TypeAlias = Picture | BoxedExample
+LabelledPictures: TypeAlias = list[tuple[int, Example]]
 
 
 def list_examples(
     source: ExampleSource, unknown: StrPath | None, empty: StrPath | None
 ) -> tuple[list[str], LabelledPictures]:
     """Return the class names, and every picture with its label, still unread."""
-    classes = (
-        _named(source) if isinstance(source, Mapping) else _found(Path(source), unknown, empty)
-    )
-    pictures = [(label, p) for label, members in enumerate(classes.values()) for p in members]
+    if not isinstance(source, Mapping) and (boxed := find_boxed(Path(source))):
+        names, pictures = _of_boxes(boxed)
+    else:
+        classes = (
+            _named(source) if isinstance(source, Mapping) else _found(Path(source), unknown, empty)
+        )
+        names = list(classes)
+        pictures = [(label, p) for label, members in enumerate(classes.values()) for p in members]
     for label, flag, folder in ((UNKNOWN, "--unknown", unknown), (EMPTY, "--empty", empty)):
         pictures += [] if folder is None else [(label, p) for p in pictures_in(Path(folder), flag)]
-    require_within_limits(len(classes), len(pictures))
-    return list(classes), pictures
+    require_within_limits(len(names), len(pictures))
+    return names, pictures
 
 
-def pictures_in(folder: Path, flag: str) -> list[Path]:
+def examples_of(name: str, given: Picture) -> Sequence[Example]:
+    """A picture, the pictures in a folder, or the boxes of the class `name` in a boxed one."""
+    if not (path := path_of(given)):
+        return [given]
+    if (boxed := find_boxed(Path(path))) is None:
+        return list(find_files(Path(path))) if Path(path).is_dir() else [given]
+    names, entries = _of_boxes(boxed)
+    if name not in names:
+        raise FewsightError(f"{path} has no box of {name!r}, only of {', '.join(names[:10])}.")
+    return [example for label, example in entries if label == names.index(name)]
+
+
+def pictures_in(folder: Path, flag: str) -> Sequence[Example]:
+    if flag == "--unknown" and (boxed := find_boxed(folder)):
+        return [example for label, example in _of_boxes(boxed)[1] if label >= 0]
     if not (pictures := list(find_files(folder)) if folder.is_dir() else []):
         raise FewsightError(f"{flag} needs a folder with pictures, and {folder} is none.")
     return pictures
@@ -68,26 +104,37 @@ def read_examples(
     Copies are dropped, since they would pass for held-out pictures.
     """
 
-    def read(entry: tuple[int, Picture]) -> tuple[Pixels, bytes] | UnreadableError:
+    # Of very many, only some frames are kept, so that they do not fill the memory.
+    frame_step, read_boxed = len(entries) // (10 * MOST_FRAMES) + 1, lru_cache(8)(_read_boxed)
+
+    def read(place: int) -> tuple[Pixels, bytes, BoxedFrame | None] | UnreadableError:
         try:
-            resized = preprocessing.resize(read_picture(entry[1]))
-            return resized, compressed(resized)
+            if isinstance(example := entries[place][1], BoxedExample):
+                whole, boxes, frame = read_boxed(example.picture)
+                crop = whole if example.row is None else crop_among(whole, boxes, example.row)
+            else:
+                crop, frame = read_picture(example), frame_in(path_of(example))
         except UnreadableError as error:
             return error
+        resized = preprocessing.resize(crop)
+        return resized, compressed(resized), None if place % frame_step else frame
 
-    outcomes = track(ordered_map(read, entries, usable_cores()), "Reading examples", len(entries))
+    outcomes = ordered_map(read, range(len(entries)), usable_cores())
+    outcomes = track(outcomes, "Reading examples", len(entries))
     pixels = np.empty((len(entries), preprocessing.size, preprocessing.size, 3), np.uint8)
     labels: list[int] = []
-    sources, unreadable = [], []
+    sources, frames, unreadable = [], [], []
     seen: dict[bytes, tuple[int, str]] = {}
     for number, ((label, picture), outcome) in enumerate(zip(entries, outcomes, strict=True), 1):
         owner = f" (of {names[label]!r})" if label >= 0 else ""
-        place = path_of(picture) or f"picture {number}{owner}"
+        path = str(picture.picture.path) if isinstance(picture, BoxedExample) else path_of(picture)
+        place = path or f"picture {number}{owner}"
         if isinstance(outcome, UnreadableError):
-            log.warning("%s is left out: %s.", place, outcome)
-            unreadable.append(place)
+            if unreadable[-1:] != [place]:  # Its other boxes come next.
+                log.warning("%s is left out: %s.", place, outcome)
+                unreadable.append(place)
             continue
-        resized, stored = outcome
+        resized, stored, frame = outcome
         if stored in seen:
             first_label, first_place = seen[stored]
             if first_label != label:
@@ -99,13 +146,31 @@ def read_examples(
         seen[stored] = label, place
         pixels[len(labels)] = resized
         labels.append(label)
-        sources.append(Path(path_of(picture) or "").name)
+        sources.append(Path(path or "").name)
+        frames.append(frame)
     if lacking := set(range(len(names))) - set(labels):
         name = names[min(lacking)]
         raise FewsightError(f"The class {name!r} has no readable picture. Add one, or remove it.")
     pixels, unembedded = pixels[: len(labels)], np.empty((len(labels), 0), np.float32)
-    examples = Examples.unscored(np.array(labels), unembedded, list(seen), sources)
+    examples = Examples.unscored(np.array(labels), unembedded, list(seen), sources, frames)
     return examples, pixels, unreadable
+
+
+def _of_boxes(pictures: Sequence[BoxedPicture]) -> tuple[list[str], LabelledPictures]:
+    """A picture without boxes is one of the empty scene."""
+    names = sorted({name for picture in pictures for name, _ in picture.things})
+    labels, entries = {name: label for label, name in enumerate(names)}, LabelledPictures()
+    for picture in pictures:
+        own = [
+            (labels[name], BoxedExample(picture, n)) for n, (name, _) in enumerate(picture.things)
+        ]
+        entries += own or [(EMPTY, BoxedExample(picture, None))]
+    return names, entries
+
+
+def _read_boxed(picture: BoxedPicture) -> tuple[Pixels, list[Box], BoxedFrame | None]:
+    pixels, corners = picture.read(), [corners for _, corners in picture.things]
+    return pixels, [box_of(row, pixels) for row in corners], BoxedFrame.of(pixels, corners)
 
 
 def _found(root: Path, *aside: StrPath | None) -> Mapping[str, Sequence[Picture]]:

@@ -32,6 +32,7 @@ class AdaptReport:
     engine: str | None  # None after a change that prepares none
     unreadable: tuple[str, ...]
     orientation: Orientation = "upright"  # whether it has learnt things at any angle
+    has_detector: bool = False
 
     @classmethod
     def of(
@@ -52,4 +53,5 @@ class AdaptReport:
             engine=engine,
             unreadable=tuple(unreadable),
             orientation=knowledge.kernel.orientation if knowledge.kernel else "upright",
+            has_detector=manifest.detector is not None,
         )

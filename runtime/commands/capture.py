@@ -12,6 +12,7 @@ from ...toolkit.common.arrays import Pixels
 from ...toolkit.common.errors import FewsightError, UnreadableError, UsageError
 from ...toolkit.common.progress import log, track
 from ...toolkit.data.pictures import read_picture
+from ...toolkit.model.boxed_frames import BoxedFrame
 from ..detection.example_selection import ExampleSelector, Shot
 from ..detection.tracker import Track
 from ..results import SourceChange
@@ -22,6 +23,8 @@ from ..station.watching import scene_of
 
 LIVE_SECONDS = 10.0
 
+_Offer = tuple[str, Pixels, BoxedFrame | None]  # a name, a crop, and what it was cropped from
+
 
 def capture(
     source: str, folder: Path, options: CaptureOptions, stop: threading.Event
@@ -31,8 +34,8 @@ def capture(
         raise FewsightError(f"{folder} is a file. Give a folder, such as examples/apple.")
     picker = ExampleSelector(options.count)
     try:
-        for name, pixels in track(_pictures(source, options, stop), "Looking for examples"):
-            picker.offer(name, pixels)
+        for shot in track(_pictures(source, options, stop), "Looking for examples"):
+            picker.offer(*shot)
     except FewsightError:
         if chosen := picker.chosen():
             log.info("Saved %d picture(s) from before the fault.", len(_saved(chosen, folder)))
@@ -50,9 +53,7 @@ def _saved(chosen: list[Shot], folder: Path) -> list[Path]:
     return [candidate.save(folder) for candidate in chosen]
 
 
-def _pictures(
-    source: str, options: CaptureOptions, stop: threading.Event
-) -> Iterator[tuple[str, Pixels]]:
+def _pictures(source: str, options: CaptureOptions, stop: threading.Event) -> Iterator[_Offer]:
     for part in parts_of([source]):
         try:
             if isinstance(part, Failure):
@@ -65,6 +66,7 @@ def _pictures(
                 yield (
                     Path(str(part.source)).stem,
                     within(read_picture(part.picture), parse_roi(options.roi)),
+                    None,
                 )
         except UnreadableError as error:
             name = part.name if isinstance(part, Clip | Live) else part.source
@@ -73,7 +75,7 @@ def _pictures(
 
 def _moving_pictures(
     part: Clip | Live, options: CaptureOptions, stop: threading.Event
-) -> Iterator[tuple[str, Pixels]]:
+) -> Iterator[_Offer]:
     roi, end, stem = parse_roi(options.roi), options.end, time.strftime("camera-%Y%m%d-%H%M%S")
     if isinstance(part, Clip):
         stem = part.path.stem
@@ -96,10 +98,10 @@ def _moving_pictures(
                 continue
             name = f"{stem}-frame{frame.index:06}"
             if scene is None:
-                yield name, within(read_picture(frame.picture), roi)
-            for thing in scene.tracks if scene else ():
-                if scene and (view := scene.crop(thing)) and view.is_whole:
+                yield name, within(read_picture(frame.picture), roi), None
+            for thing, view in scene.examples().items() if scene else ():
+                if view.is_whole:
                     things.add(thing)
-                    yield name, view.pixels
+                    yield name, view.pixels, view.shown_in
     if len(things) > 1:
         log.warning("%d things were in view. Check that the pictures show only yours.", len(things))

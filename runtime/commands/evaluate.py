@@ -2,64 +2,124 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from ...toolkit.choices import EngineName, Precision
+from ...toolkit.common.errors import UnreadableError
 from ...toolkit.common.files import require_file_target, write_output
 from ...toolkit.common.parallel import ordered_map
 from ...toolkit.common.progress import log, track
+from ...toolkit.common.validation import StrPath
+from ...toolkit.data.boxed_folders import BoxedPicture, find_boxed
 from ...toolkit.data.folders import find_classes
 from ...toolkit.model.examples import Examples
 from ...toolkit.model.storage import StoredModel
+from ..detection.boxes import box_of
+from ..events.finding import answer_boxes, find_things
 from ..inference.batching import answer_frame
 from ..inference.loaded_model import LoadedModel
+from ..results import Result
 from ..sources.frames import Frame
+from .evaluation_boxes import MatchedPicture, box_figures, match_boxes
 from .evaluation_figures import Evaluation, Judged, summarise
 
 
 def evaluate(
-    model: Path,
-    folder: Path,
+    model: StrPath,
+    folder: StrPath,
     engine: EngineName = "auto",
     precision: Precision = "auto",
-    report: Path | None = None,
+    report: StrPath | None = None,
 ) -> Evaluation:
-    """A subfolder that is not one of the model's classes counts as unknown."""
+    """Measure a model on labelled pictures. A class that it was not taught counts as unknown.
+
+    Args:
+        model: A model folder.
+        folder: A folder of `<class>/<picture>`, or a boxed one (COCO, YOLO or Pascal VOC).
+        engine: As for `Recognizer.load`.
+        precision: As for `Recognizer.load`.
+        report: An HTML file to write, which shows the mistakes.
+
+    Example:
+        print(evaluate("shop", "test").named_right)
+    """
     if report:
-        require_file_target(report)
-    stored, classes = StoredModel.open(model), find_classes(folder)
-    loaded = LoadedModel.of(stored, engine, precision)
-    judged, unreadable = _judge(loaded, classes)
+        require_file_target(Path(report))
+    stored, boxed = StoredModel.open(model), find_boxed(Path(folder))
+    classes = {} if boxed else find_classes(Path(folder))
+    loaded, taught = LoadedModel.of(stored, engine, precision), set(stored.manifest.labels)
+    names = {*classes, *(name for picture in boxed or () for name, _ in picture.things)}
+    _warn_of_near_misses(names - taught, taught)
+    unreadable: list[str] = []
+    matched = _match(loaded, boxed, unreadable) if boxed else []
+    answers = [pair for picture in matched for pair in picture.found]
+    answers += _answer(loaded, classes, unreadable) if classes else []
+    judged = [Judged(truth, truth in taught, result) for truth, result in answers]
     found = summarise(judged, unreadable)
+    if boxed and loaded.detector.exists:
+        found = replace(found, boxes=box_figures(matched, taught))
     if report:
         from .evaluation_report import render_report
 
-        title = f"{model.resolve().name} on {folder.resolve().name}"
-        write_output(
-            report, render_report(loaded, Examples.read(stored), found, judged, title).encode()
-        )
+        title = f"{Path(model).resolve().name} on {Path(folder).resolve().name}"
+        page = render_report(loaded, Examples.read(stored), found, judged, matched, title)
+        write_output(Path(report), page.encode())
     return found
 
 
-def _judge(model: LoadedModel, classes: dict[str, list[Path]]) -> tuple[list[Judged], list[str]]:
-    taught = set(model.manifest.labels)
-    _warn_of_near_misses(set(classes) - taught, taught)
+def _answer(
+    model: LoadedModel, classes: dict[str, list[Path]], unreadable: list[str]
+) -> list[tuple[str, Result]]:
     truths = [name for name, paths in classes.items() for _ in paths]
     frames = (Frame(str(path), path) for paths in classes.values() for path in paths)
     results = ordered_map(partial(answer_frame, model), frames, model.workers)
-    judged, unreadable = [], []
+    answers = []
     for truth, result in zip(truths, track(results, "Evaluating", len(truths)), strict=True):
         if result.status == "error":
-            log.warning("%s is left out: %s.", result.source, result.error)
-            unreadable.append(str(result.source))
+            _leave_out(str(result.source), result.error, unreadable)
         else:
-            judged.append(Judged(truth, truth in taught, result))
-    return judged, unreadable
+            answers.append((truth, result))
+    return answers
+
+
+def _match(
+    model: LoadedModel, pictures: Sequence[BoxedPicture], unreadable: list[str]
+) -> list[MatchedPicture]:
+    if not model.detector.exists:
+        log.warning("The model has no detector, so only the names in the given boxes are judged.")
+
+    def match(picture: BoxedPicture) -> MatchedPicture | UnreadableError:
+        try:
+            pixels, source = picture.read(), str(picture.path)
+        except UnreadableError as error:
+            return error
+        labelled = [(name, box_of(corners, pixels)) for name, corners in picture.things]
+        if model.detector.exists:
+            results = find_things(model, pixels)
+        else:
+            results = answer_boxes(model, pixels, [box for _, box in labelled])
+        return match_boxes(source, labelled, [replace(r, source=source) for r in results])
+
+    outcomes = track(ordered_map(match, pictures, model.workers), "Evaluating", len(pictures))
+    matched = []
+    for picture, outcome in zip(pictures, outcomes, strict=True):
+        if isinstance(outcome, UnreadableError):
+            _leave_out(str(picture.path), outcome, unreadable)
+        else:
+            matched.append(outcome)
+    return matched
+
+
+def _leave_out(source: str, cause: object, unreadable: list[str]) -> None:
+    log.warning("%s is left out: %s.", source, cause)
+    unreadable.append(source)
 
 
 def _warn_of_near_misses(others: set[str], taught: set[str]) -> None:
     by_spelling = {name.strip().casefold(): name for name in taught}
     for name in sorted(others):
         if twin := by_spelling.get(name.strip().casefold()):
-            log.warning("The folder %r counts as unknown; the model's class is %r.", name, twin)
+            log.warning("%r counts as unknown; the model's class is %r.", name, twin)

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...toolkit.methods.metrics import auroc, share
 from ..results import Result
+from .evaluation_boxes import BoxFigures
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,10 @@ class ClassOutcome:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Shares from 0 to 1; None where the folder has no picture of the kind needed."""
+    """Shares from 0 to 1; None where the folder has no picture of the kind needed.
+
+    Of a boxed folder, each thing that was found counts as a picture, and `boxes` has the rest.
+    """
 
     named_right: float | None  # These four are of the known pictures.
     named_wrongly: float | None
@@ -57,6 +61,7 @@ class Evaluation:
     unknown_pictures: int
     classes: list[ClassOutcome]
     unreadable: list[str]
+    boxes: BoxFigures | None = None
 
 
 def summarise(judged: list[Judged], unreadable: list[str]) -> Evaluation:

@@ -15,16 +15,24 @@ from ...toolkit.common.arrays import Floats
 from ...toolkit.common.text import percent, printable
 from ...toolkit.data.pictures import read_picture
 from ...toolkit.model.examples import Examples, compressed
+from ...toolkit.model.preprocessing import fitted
+from ..detection.crops import square_crop
 from ..inference.loaded_model import LoadedModel
+from .evaluation_boxes import MatchedPicture
 from .evaluation_figures import Evaluation, Judged
 
-MISTAKES = 24
+MISTAKES, SCENES = 24, 12
 MATRIX_CLASSES = 40
-_BINS = 30
+_BINS, _SCENE_SIDE = 30, 640
 
 
 def render_report(
-    model: LoadedModel, examples: Examples, found: Evaluation, judged: Sequence[Judged], title: str
+    model: LoadedModel,
+    examples: Examples,
+    found: Evaluation,
+    judged: Sequence[Judged],
+    matched: Sequence[MatchedPicture],
+    title: str,
 ) -> str:
     """Return one HTML page that needs no other file and runs no script."""
     known, unknown = (
@@ -42,6 +50,7 @@ def render_report(
         curve=_trade_off(known, unknown) if len(known) and len(unknown) else None,
         mistakes=_mistakes(model, examples, wrong[:MISTAKES]),
         mistake_count=len(wrong),
+        scenes=_scenes(matched),
         matrix=_confusion_matrix(judged),
     )
 
@@ -72,7 +81,8 @@ def _mistakes(model: LoadedModel, examples: Examples, wrong: list[Judged]) -> li
     points = model.head.project(taught.embeddings)
     for mistake in wrong:
         source = Path(str(mistake.result.source))
-        pixels = model.manifest.preprocessing.resize(read_picture(source))
+        whole, box = read_picture(source), mistake.result.box
+        pixels = model.manifest.preprocessing.resize(square_crop(whole, box) if box else whole)
         point = model.head.project(model.embed(pixels))
         row = int(np.square(points - point).sum(axis=1).argmin())
         cards.append(
@@ -85,6 +95,22 @@ def _mistakes(model: LoadedModel, examples: Examples, wrong: list[Judged]) -> li
             }
         )
     return cards
+
+
+def _scenes(matched: Sequence[MatchedPicture]) -> list[dict[str, Any]]:
+    """The pictures with the most missed things and false boxes."""
+    faulty = sorted(
+        (m for m in matched if m.missed or m.false), key=lambda m: -len(m.missed) - len(m.false)
+    )
+    return [
+        {
+            "matched": picture,
+            "file": Path(picture.source).name,
+            "size": (pixels := read_picture(picture.source)).shape[1::-1],
+            "picture": compressed(fitted(pixels, _SCENE_SIDE)),
+        }
+        for picture in faulty[:SCENES]
+    ]
 
 
 def _confusion_matrix(judged: Sequence[Judged]) -> dict[str, Any]:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from ...export.engines.selection import open_engine
 from ...export.options import ExportOptions
-from ...export.precision.reference_probes import ReferenceProbes
+from ...export.precision.reference_probes import DetectorProbes, ReferenceProbes
 from ...toolkit.common.errors import UsageError
 from ...toolkit.common.text import table
-from ...toolkit.model.storage import open_either
+from ...toolkit.model.storage import StoredModel, open_either
 
 
 def prepare_engine(model: Path, options: ExportOptions) -> str:
@@ -18,9 +18,17 @@ def prepare_engine(model: Path, options: ExportOptions) -> str:
         raise UsageError(
             "--with-head, --float-input and --pictures describe a file; give it with -o."
         )
-    probes = ReferenceProbes.of(open_either(model))
+    stored = open_either(model)
+    rows = _prepared(ReferenceProbes.of(stored), options)
+    if isinstance(stored, StoredModel) and stored.manifest.detector:
+        of_detector = _prepared(DetectorProbes.read(stored), options)
+        rows += [(f"detector's {name}", text) for name, text in of_detector]
+    return table(rows)
+
+
+def _prepared(probes: ReferenceProbes, options: ExportOptions) -> list[tuple[str, str]]:
     engine = open_engine(
         probes, "tensorrt" if options.format == "tensorrt" else "auto", options.precision
     )
     found = probes.judge(engine.backend.embed(probes.pixels))
-    return table([("engine", str(engine)), ("file", str(engine.file)), ("agreement", str(found))])
+    return [("engine", str(engine)), ("file", str(engine.file)), ("agreement", str(found))]

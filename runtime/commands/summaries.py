@@ -14,6 +14,7 @@ from ..adaptation.report import AdaptReport
 from .evaluation_figures import Evaluation
 
 _SHOWN = 8  # findings of a kind
+_DETECTOR = "--find gives each thing in a picture its box"
 _ORIENTATIONS = {
     "any": "any: things may lie at any angle",
     "upright": "upright: a thing that is turned far is not recognised",
@@ -26,6 +27,7 @@ def adapt_summary(report: AdaptReport) -> str:
         ("classes", f"{len(report.classes)}, from {sum(report.classes.values())} examples"),
         ("mode", report.mode),
         ("orientation", _ORIENTATIONS[report.orientation]),
+        *([("detector", _DETECTOR)] if report.has_detector else []),
         *([("engine", report.engine)] if report.engine else []),
         *_estimates(report),
         *_findings(report.findings),
@@ -47,6 +49,7 @@ def model_summary(model: StoredModel | TrainedModel) -> str:
     rows += [
         ("adapted", f"{how.mode}{blocks}, seed {how.seed}, on {how.device}"),
         ("orientation", _ORIENTATIONS[kernel.orientation if kernel else "upright"]),
+        *([("detector", f"{manifest.detector.size} px; {_DETECTOR}")] if manifest.detector else []),
         *_estimates(manifest.operating_point),
     ]
     classes = [(str(entry.id), str(entry.examples), entry.name) for entry in manifest.classes]
@@ -72,8 +75,27 @@ def evaluation_summary(evaluation: Evaluation) -> str:
         ("accuracy", percent(evaluation.accuracy, 1), "nearest class, with no rejection"),
         ("AUROC", percent(evaluation.auroc, 1), ""),
     ]
-    header = ("folder", "counts as", "pictures", "right", "rejected")
-    return f"{table(figures)}\n\n{table([header, *classes])}"
+    header = (
+        "class",
+        "counts as",
+        "found" if evaluation.boxes else "pictures",
+        "right",
+        "rejected",
+    )
+    text = f"{table(figures)}\n\n{table([header, *classes])}"
+    if (boxes := evaluation.boxes) is None:
+        return text
+    finding = [
+        ("found and named", percent(boxes.found_and_named, 1), "of the taught things"),
+        ("missed", str(boxes.missed), f"of {boxes.things} things"),
+        ("false boxes", str(boxes.false_boxes), ""),
+        (
+            "average precision",
+            percent(boxes.average_precision, 1),
+            "of the boxes, at an IoU of 0.5",
+        ),
+    ]
+    return f"{table(finding)}\n\nOf the things that were found:\n{text}"
 
 
 def _findings(findings: Sequence[Finding]) -> list[tuple[str, str]]:

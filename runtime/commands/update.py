@@ -18,6 +18,8 @@ def update(folder: Path, new: Path, engine: EngineName, precision: Precision) ->
     manifest = stored.manifest
     paths = [stored.path(role) for role in manifest.files]
     loaded = LoadedModel.of(stored, engine, precision)
+    if loaded.detector.exists:
+        loaded.detector.open()
     with writing(folder, Manifest) as writer:
         for path in paths:
             writer.add(path.read_bytes(), path.suffix[1:])

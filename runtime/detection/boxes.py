@@ -7,6 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...toolkit.common.arrays import Pixels
+from ...toolkit.common.errors import UsageError
+from ...toolkit.model.boxed_frames import Corners
 from ..results import Box
 
 
@@ -18,6 +21,7 @@ class Detection:
     area: int  # of the thing itself, within the box
     is_ghost: bool = False  # It has no outline: something has left, or the light has changed.
     colour: tuple[float, ...] = ()  # the mean RGB of the middle of the box; `Scene` measures it
+    score: float = 1.0  # how sure a learnt detector is of it
 
 
 def union(boxes: Sequence[Box]) -> Box:
@@ -38,3 +42,43 @@ def covered_share(box: Box, other: Box) -> float:
         for n in (0, 1)
     )
     return across * down / (box[2] * box[3])
+
+
+def overlap(box: Box, other: Box) -> float:
+    """Their intersection over their union."""
+    shared = covered_share(box, other) * box[2] * box[3]
+    return shared / (box[2] * box[3] + other[2] * other[3] - shared)
+
+
+def box_of(corners: Sequence[float], picture: Pixels) -> Box:
+    """From shares of the picture to at least one whole pixel within it."""
+    rows, columns = picture.shape[:2]
+    x, y = min(round(corners[0] * columns), columns - 1), min(round(corners[1] * rows), rows - 1)
+    return x, y, max(round(corners[2] * columns) - x, 1), max(round(corners[3] * rows) - y, 1)
+
+
+def box_within(given: Sequence[float], picture: Pixels) -> Box:
+    """A user's box in whole pixels, cut to the picture."""
+    rows, columns = picture.shape[:2]
+    try:
+        x, y, width, height = (round(float(number)) for number in given)
+    except (TypeError, ValueError, OverflowError):
+        raise UsageError(f"A box is x, y, width and height in pixels, not {given!r}.") from None
+    left, top, right, bottom = max(x, 0), max(y, 0), min(x + width, columns), min(y + height, rows)
+    if right <= left or bottom <= top:
+        raise UsageError(
+            f"The box {x},{y},{width},{height} holds no pixel of the picture of {columns} x {rows}."
+        )
+    return left, top, right - left, bottom - top
+
+
+def corners_of(box: Box, picture: Pixels) -> Corners:
+    (x, y, width, height), (rows, columns) = box, picture.shape[:2]
+    shares = np.clip([x / columns, y / rows, (x + width) / columns, (y + height) / rows], 0, 1)
+    return tuple(shares.tolist())
+
+
+def moved(box: Box, roi: Box | None, sign: int = 1) -> Box:
+    """From a region's pixels to the whole frame's, or with a sign of -1 back."""
+    left, top = roi[:2] if roi else (0, 0)
+    return box[0] + sign * left, box[1] + sign * top, box[2], box[3]

@@ -7,9 +7,10 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from ...toolkit.common.arrays import Floats, Pixels
+from ...toolkit.data.captured import save_example
+from ...toolkit.model.boxed_frames import BoxedFrame
 from ...toolkit.model.preprocessing import fitted, shrink
 from .crops import sharpness
 
@@ -25,13 +26,14 @@ class Shot:
     name: str
     look: Floats
     sharpness: float
+    shown_in: BoxedFrame | None = None
 
     def save(self, folder: Path) -> Path:
         """Under a name that is still free."""
         stem = self.name.lstrip(".")  # A hidden file would be no example.
         names = (f"{stem}{f'-{number}' * (number > 1)}.png" for number in count(1))
         path = next(folder / name for name in names if not (folder / name).exists())
-        Image.fromarray(self.pixels).save(path, compress_level=3)
+        save_example(path, self.pixels, self.shown_in)
         return path
 
 
@@ -39,10 +41,11 @@ class ExampleSelector:
     def __init__(self, wanted: int) -> None:
         self._wanted, self._pool = wanted, list[Shot]()
 
-    def offer(self, name: str, pixels: Pixels) -> None:
+    def offer(self, name: str, pixels: Pixels, shown_in: BoxedFrame | None = None) -> None:
         """Of two that are alike, or the two most alike in a full pool, the sharper stays."""
         look = shrink(pixels, 32, 32).astype(np.float32).ravel()
-        pick, pool = Shot(fitted(pixels, _LONGEST_SIDE), name, look, sharpness(pixels)), self._pool
+        pick = Shot(fitted(pixels, _LONGEST_SIDE), name, look, sharpness(pixels), shown_in)
+        pool = self._pool
         if pool and (distances := _distances(pool, pick)).min() < SAME_PICTURE:
             twin = int(distances.argmin())
             pool[twin] = max(pool[twin], pick, key=lambda p: p.sharpness)

@@ -1,4 +1,4 @@
-"""A fixed camera's scene: from frames to tracks, and from tracks to crops."""
+"""A camera's scene: from frames to tracks, and from tracks to crops."""
 
 from __future__ import annotations
 
@@ -10,10 +10,11 @@ import numpy as np
 
 from ...toolkit.common.arrays import Pixels
 from ...toolkit.data.pictures import read_picture
+from ...toolkit.model.boxed_frames import BoxedFrame
 from ..results import Box, SourceChange
 from ..sources.frames import Frame, source_change, within
 from .background import LEAST_AREA, Background, changed_share, thumbnail
-from .boxes import Detection, centre
+from .boxes import Detection, centre, corners_of, moved
 from .crops import Crop, sharpness, square_crop
 from .tracker import Track, Tracker
 
@@ -59,7 +60,7 @@ class Scene(ABC):
         """Of this frame, if it shows the track by itself."""
         if not track.is_alone or track.solid < self.time:
             return None
-        crop = square_crop(self.region, self._in_region(track.box))
+        crop = square_crop(self.region, self._in_region(track.box), self._neighbours(track))
         quality = track.area * (1 + sharpness(crop)) ** 0.5
         return Crop(crop, self.in_frame(track.box), self.stamp(), self.is_whole(track), quality)
 
@@ -72,9 +73,21 @@ class Scene(ABC):
         return replace(self.frame, picture=_NO_PIXELS)
 
     def in_frame(self, box: Box) -> Box:
-        x, y, width, height = self._in_region(box)
-        left, top = self._roi[:2] if self._roi else (0, 0)
-        return x + left, y + top, width, height
+        return moved(self._in_region(box), self._roi)
+
+    def examples(self) -> dict[Track, Crop]:
+        """The crops of this frame, each with the frame and all its boxes, to teach a detector."""
+        if not (crops := {track: view for track in self.tracks if (view := self.crop(track))}):
+            return {}
+        seen = (track for track in self.tracks if track.solid >= self.time or not track.is_alone)
+        frame = BoxedFrame.of(
+            self.region, [corners_of(t.box, self.small) for t in seen if not t.misses]
+        )
+        return {track: replace(view, shown_in=frame) for track, view in crops.items()}
+
+    def _neighbours(self, track: Track) -> list[Box]:
+        """The boxes that are painted out of its crop."""
+        return []
 
     def _advance(self, detections: Sequence[Detection]) -> list[Track]:
         """Give this frame's detections to the tracker, and return the tracks that have ended."""

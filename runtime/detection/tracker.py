@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..results import Box
-from .boxes import Detection, centre, covered_share, union
+from .boxes import Detection, centre, covered_share, overlap, union
 
 LOST_SECONDS = 0.4
 _LOST_FRAMES = 3
 _YOUNG_SECONDS = 0.5
 _STILL = 1.5  # pixels of a thumbnail
 _FEW_SIGHTINGS, _OTHER_COLOUR = 4, 40  # grey levels in any channel
+_SURE_SCORE, _JITTER = 0.5, 0.1  # of a learnt detector; the second in sides of a box
 
 
 @dataclass(eq=False)
@@ -30,6 +31,7 @@ class Track:
     misses: int = 0
     is_alone: bool = True  # seen in this frame, and touching no other track
     velocity: tuple[float, float] = (0.0, 0.0)
+    jitter: float = _STILL  # A box that changes by no more has not moved.
     resting_box: Box = field(init=False)
     first_box: Box = field(init=False)
 
@@ -68,7 +70,7 @@ class Track:
             self.velocity[0] + share * (dx - self.velocity[0]),
             self.velocity[1] + share * (dy - self.velocity[1]),
         )
-        if np.abs(np.subtract(box, self.resting_box)).max() > _STILL:
+        if np.abs(np.subtract(box, self.resting_box)).max() > self.jitter:
             self.resting_box, self.moved = box, time
         if not all(detection.is_ghost for detection in detections):
             self.solid = time
@@ -85,6 +87,8 @@ class Track:
 
 
 class Tracker:
+    """For blobs: a thing may fall into several, and things that touch make one."""
+
     def __init__(self) -> None:
         self.tracks: list[Track] = []  # the oldest first
 
@@ -134,6 +138,51 @@ class Tracker:
             for b in fresh
         ]
         return ended
+
+
+class InstanceTracker(Tracker):
+    """For a learnt detector, each of whose boxes is one thing. Only a sure box begins a track."""
+
+    def step(self, detections: Sequence[Detection], time: float) -> list[Track]:
+        # What is new probably moves as the others do, on a belt or under a moving camera.
+        flow = [track.velocity for track in self.tracks if track.sightings > 1 and not track.misses]
+        costs = []
+        for track in self.tracks:
+            if flow and track.sightings == 1:
+                track.velocity = tuple(np.median(flow, axis=0).tolist())
+            costs += [(_cost(track, found, time), track, found) for found in detections]
+        free, unseen = list(detections), set(self.tracks)
+        for cost, track, found in sorted(costs, key=lambda entry: entry[0]):
+            if cost < np.inf and track in unseen and found in free:
+                track.jitter = _JITTER * max(found.box[2:])
+                track.update([found], time)
+                unseen.remove(track)
+                free.remove(found)
+        for track in unseen:
+            track.misses, track.is_alone = track.misses + 1, False
+        ended = [
+            t for t in self.tracks if t.misses >= _LOST_FRAMES and time - t.seen > LOST_SECONDS
+        ]
+        self.tracks = [track for track in self.tracks if track not in ended]
+        for found in free:
+            # Such as a second box around a part of a thing, or around two things.
+            is_double = any(
+                max(covered_share(found.box, t.box), covered_share(t.box, found.box)) > 0.8
+                for t in self.tracks
+                if not t.misses
+            )
+            if found.score >= _SURE_SCORE and not is_double:
+                self.tracks.append(Track(found.box, found.area, *[time] * 4, found.colour))  # type: ignore[arg-type]
+        return ended
+
+
+def _cost(track: Track, detection: Detection, time: float) -> float:
+    """How unlike its next sighting the detection is; infinite if it cannot be that."""
+    expected, box = track.expected_box(time), detection.box
+    distance = float(np.linalg.norm(centre(box) - centre(expected))) / max(*expected[2:], *box[2:])
+    change = np.abs(np.subtract(track.colour, detection.colour)).max(initial=0) / _OTHER_COLOUR
+    reach = 0.5 if change > 1 else 2.0 if track.sightings == 1 and not track.misses else 0.8
+    return 1 - overlap(expected, box) + distance + 0.5 * change if distance < reach else np.inf
 
 
 def _is_near(box: Box, other: Box) -> bool:

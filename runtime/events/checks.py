@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Hashable, Mapping
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+
+import numpy as np
 
 from ...toolkit.common.arrays import Pixels
 from ...toolkit.common.errors import UnreadableError
 from ...toolkit.common.parallel import ordered_map
 from ...toolkit.data.pictures import read_picture
 from ..detection.background import LEAST_AREA, changed_share, thumbnail
+from ..detection.boxes import centre, covered_share
 from ..detection.crops import Crop
-from ..results import Box, Check, NamedRegion, RegionResult, is_expected
+from ..results import Box, Check, NamedRegion, RegionResult, Result, is_expected
 from ..sources.frames import Frame, within
+from .finding import crops_of, find_things
 from .fixture import REST_SECONDS
 from .steps import Classifier, CurrentModel, LastingChange, Overlay, Step, stamped
 from .triggers import Triggers
@@ -23,6 +28,22 @@ def judge_region(model: Classifier, region: NamedRegion, view: Crop) -> RegionRe
     """What a region holds, and whether that is what it should."""
     result = model.recognise([view.pixels])
     return RegionResult(result, region.expect, is_expected(result, region.expect))
+
+
+def count_region(model: Classifier, region: NamedRegion, things: Sequence[Result]) -> RegionResult:
+    """It passes with just the expected things. A thing is in the region that holds its centre."""
+    assert isinstance(region.expect, dict)
+    own = tuple(thing for thing in things if thing.box and _holds(region.box, thing.box))
+    lacking, surplus = Counter[str | None](region.expect.copy()), []  # type: ignore[arg-type]
+    for thing in own:
+        lacking[thing.label] -= 1
+        surplus += [thing] if lacking[thing.label] < 0 else []
+    shown = next(iter([*surplus, *own]), Result(status="empty", model=model.id, box=region.box))
+    return RegionResult(shown, region.expect, not any(lacking.values()), own)
+
+
+def _holds(region: Box | None, box: Box) -> bool:
+    return region is None or covered_share((*centre(box).astype(int).tolist(), 1, 1), region) > 0
 
 
 def region_pixels(pixels: Pixels, name: str, box: Box | None) -> Pixels:
@@ -40,12 +61,13 @@ class CheckWatcher:
 
     def __init__(self, model: CurrentModel, regions: Mapping[str, NamedRegion]) -> None:
         self._model, self._regions = model, regions
+        self._pixels = np.zeros((0, 0, 3), np.uint8)
         self._views: dict[str, Crop] = {}
         self._judged: dict[str, tuple[Pixels, RegionResult]] = {}  # with its thumbnail
         self._change = LastingChange()
 
     def see(self, frame: Frame) -> Step:
-        pixels = read_picture(frame.picture)
+        self._pixels = pixels = read_picture(frame.picture)
         for name, region in self._regions.items():
             inside = region_pixels(pixels, name, region.box)
             box = region.box or (0, 0, inside.shape[1], inside.shape[0])
@@ -54,6 +76,9 @@ class CheckWatcher:
         for name, region in self._regions.items():
             found = self._judged[name][1] if name in self._judged else None
             result, passed = (found.result, found.passed) if found else (None, None)
+            if found and found.things is not None:
+                step.overlays += [Overlay(thing.box, thing) for thing in found.things]
+                name, result = f"{name}: {found.answer}", None
             step.overlays.append(Overlay(region.box, result, name, passed))
         return step
 
@@ -61,7 +86,11 @@ class CheckWatcher:
         return Step()
 
     def crops_in_view(self) -> Mapping[Hashable, Crop]:
-        return dict(self._views.items())
+        plain = (name for name in self._views if not self._is_counted(name))
+        return {name: self._views[name] for name in plain}
+
+    def _is_counted(self, name: str) -> bool:
+        return isinstance(self._regions[name].expect, dict)
 
     def _decide(self, step: Step, frame: Frame) -> None:
         self._forget_changed(0)
@@ -89,15 +118,22 @@ class CheckWatcher:
             if name not in self._judged or self._judged[name][1].result.model != model.id
         ]
 
+        # In the whole picture, where things have the size at which they were taught.
+        things = find_things(model, self._pixels) if any(map(self._is_counted, names)) else []
+
         def judge(name: str) -> tuple[Pixels, RegionResult]:
             view = self._views[name]
+            if self._is_counted(name):
+                return thumbnail(view.pixels), count_region(model, self._regions[name], things)
             return thumbnail(view.pixels), judge_region(model, self._regions[name], view)
 
         self._judged.update(zip(names, ordered_map(judge, names, model.workers), strict=True))
         regions = {}
         for name, view in self._views.items():
             found = self._judged[name][1]
-            regions[name] = replace(found, result=stamped(found.result, frame, view.box))
+            result = stamped(found.result, frame, found.result.box or view.box)
+            own = found.things and tuple(stamped(t, frame, t.box) for t in found.things)
+            regions[name] = replace(found, result=result, things=own)
         return Check(
             source=frame.source,
             regions=regions,
@@ -112,7 +148,10 @@ class CheckWatcher:
         for name, found in check.regions.items():
             result = replace(found.result, event_id=uuid.uuid4().hex)
             regions[name] = replace(found, result=result)
-            step.crops[str(result.event_id)] = [self._views[name].pixels]
+            crop = self._views[name].pixels
+            if found.things:
+                crop = crops_of(self._pixels, found.things)[found.things.index(found.result)]
+            step.crops[str(result.event_id)] = [crop]
         return replace(check, regions=regions, event_id=uuid.uuid4().hex)
 
 

@@ -3,38 +3,50 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 
 from ...toolkit.common.arrays import Pixels
 from ...toolkit.data.pictures import read_picture
 from ..detection.background import changed_share, thumbnail
-from ..detection.crops import Crop
+from ..detection.boxes import moved
+from ..detection.crops import Crop, square_crop
 from ..results import Box, Result
 from ..sources.frames import Frame, within
-from .steps import CurrentModel, Overlay, Step, stamped
+from .finding import answer_region
+from .steps import CurrentModel, Step, step_with
 
 
 class FrameWatcher:
-    def __init__(self, model: CurrentModel, roi: Box | None) -> None:
-        self._model, self._roi = model, roi
-        self._last: tuple[Pixels, Result] | None = None
-        self._crops_in_view: dict[Hashable, Crop] = {}
+    """With `finds`, there is a result for each thing in the frame."""
+
+    def __init__(self, model: CurrentModel, roi: Box | None, finds: bool = False) -> None:
+        self._model, self._roi, self._finds = model, roi, finds
+        self._last: tuple[Pixels, list[Result]] | None = None
+        self._view: Crop | None = None
 
     def see(self, frame: Frame) -> Step:
         model, region = self._model(), within(read_picture(frame.picture), self._roi)
         small = thumbnail(region)
         if (
             self._last is None
-            or self._last[1].model != model.id
+            or self._last[1][0].model != model.id
             or changed_share(small, self._last[0])
         ):
-            self._last = small, model.recognise([region])
+            self._last = small, answer_region(model, region, self._roi, self._finds)
         box = self._roi or (0, 0, region.shape[1], region.shape[0])
-        self._crops_in_view = {None: Crop(region, box, frame, True, 0)}
-        result = stamped(self._last[1], frame, self._roi)
-        return Step(frame, [result], [Overlay(self._roi, result)])
+        self._view = Crop(region, box, frame, True, 0)
+        return step_with(frame, self._last[1])
 
     def finish(self) -> Step:
         return Step()
 
     def crops_in_view(self) -> Mapping[Hashable, Crop]:
-        return self._crops_in_view
+        """Of several found things none, since nothing tells which of them is being taught."""
+        if self._view is None or self._last is None:
+            return {}
+        if not self._finds:
+            return {None: self._view}
+        if len(results := self._last[1]) > 1 or (box := results[0].box) is None:
+            return {}
+        crop = square_crop(self._view.pixels, moved(box, self._roi, -1))
+        return {None: replace(self._view, pixels=crop, box=box)}

@@ -1,4 +1,4 @@
-"""`--objects`: one event for each thing that a fixed camera sees, from its best few views."""
+"""`--objects`: one event for each thing that a camera sees, from its best few views."""
 
 from __future__ import annotations
 
@@ -118,7 +118,7 @@ class ObjectWatcher:
         return step
 
     def crops_in_view(self) -> Mapping[Hashable, Crop]:
-        return {track: view for track in self._scene.tracks if (view := self._scene.crop(track))}
+        return dict(self._scene.examples().items())
 
     def _new_thing(self, old: _Thing | None) -> _Thing:
         trajectory = Trajectory(self._line, self._latency) if self._line else None

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from ...toolkit.common.arrays import Pixels
+from ..detection.boxes import Detection
 from ..detection.crops import Crop
 from ..results import Box, Check, Message, Missed, Result, SourceChange
 from ..sources.frames import Failure, Frame
@@ -25,6 +26,8 @@ class Classifier(Protocol):
     @property
     def workers(self) -> int: ...
     def recognise(self, views: Sequence[Pixels]) -> Result: ...
+    def recognise_each(self, crops: Sequence[Pixels]) -> list[Result]: ...
+    def find(self, picture: Pixels) -> list[Detection]: ...
 
 
 CurrentModel = Callable[[], Classifier]
@@ -100,6 +103,12 @@ def step_of(item: Failure | SourceChange) -> Step:
 def stamped(result: Result, frame: Frame, box: Box | None) -> Result:
     when = {"frame": frame.index, "time": frame.time, "captured_at": frame.captured_at}
     return replace(result, source=frame.source, box=box, **when)  # type: ignore[arg-type]
+
+
+def step_with(frame: Frame, results: Sequence[Result]) -> Step:
+    """For the results of one picture, which have their boxes."""
+    results = [stamped(result, frame, result.box) for result in results]
+    return Step(frame, list(results), [Overlay(result.box, result) for result in results])
 
 
 def decide(model: Classifier, views: Sequence[Crop]) -> Result:

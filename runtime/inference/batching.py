@@ -16,7 +16,8 @@ from ...toolkit.common.errors import UnreadableError
 from ...toolkit.common.parallel import ordered_map
 from ...toolkit.data.pictures import read_picture
 from ...toolkit.model.preprocessing import fitted
-from ..events.steps import Classifier, CurrentModel, Overlay, Step, stamped, step_of
+from ..events.finding import answer_region
+from ..events.steps import Classifier, CurrentModel, Step, step_of, step_with
 from ..journal.entries import SIDE, STILL
 from ..results import Box, Result, SourceChange
 from ..sources.frames import Failure, Frame, within
@@ -92,15 +93,21 @@ def batched(model: LoadedModel) -> LoadedModel:
 
 
 def answer_frame(model: Classifier, frame: Frame, roi: Box | None = None) -> Result:
-    return _answered(model, frame, roi)[0]
+    return answer_picture(model, frame, roi).results()[0]
 
 
-def _answered(model: Classifier, frame: Frame, roi: Box | None) -> tuple[Result, Pixels | None]:
+def answer_picture(
+    model: Classifier, frame: Frame, roi: Box | None = None, finds: bool = False
+) -> Step:
+    """A picture that cannot be read gives one result, with the status "error"."""
     try:
         pixels = within(read_picture(frame.picture), roi)
+        step = step_with(frame, answer_region(model, pixels, roi, finds))
     except UnreadableError as error:
-        return Result(status="error", source=frame.source, error=str(error)), None
-    return stamped(model.recognise([pixels]), frame, roi), pixels
+        return step_of(Failure(frame.source, str(error)))
+    if frame.index is None:  # The journal need not decode the file again.
+        step.crops[STILL] = [fitted(pixels, SIDE) if max(pixels.shape) > SIDE else pixels]
+    return step
 
 
 def answer_files(
@@ -108,6 +115,7 @@ def answer_files(
     parts: Iterable[Frame | Clip | Live | Failure],
     roi: Box | None,
     stop: threading.Event,
+    finds: bool = False,
 ) -> Iterator[Step]:
     """Every picture and frame, decoded while earlier ones are recognised."""
 
@@ -122,14 +130,8 @@ def answer_files(
                 yield Failure(getattr(part, "name", None), str(error))
 
     def answer(item: Frame | Failure | SourceChange) -> Step:
-        if not isinstance(item, Frame):
-            return step_of(item)
-        result, pixels = _answered(model(), item, roi)
-        if pixels is None:
-            return Step(None, [result])
-        step = Step(item, [result], [Overlay(roi, result)])
-        if item.index is None:  # The journal need not decode the file again.
-            step.crops[STILL] = [fitted(pixels, SIDE) if max(pixels.shape) > SIDE else pixels]
-        return step
+        return (
+            answer_picture(model(), item, roi, finds) if isinstance(item, Frame) else step_of(item)
+        )
 
     return ordered_map(answer, items(), model().workers)

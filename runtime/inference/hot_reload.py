@@ -50,6 +50,7 @@ class ModelFolder:
     def __init__(self, folder: Path, engine: EngineName, precision: Precision) -> None:
         self.current = LoadedModel.of(StoredModel.open(folder), engine, precision)
         self._folder, self._engine, self._precision = folder.absolute(), engine, precision
+        self.arguments = self._folder, engine, precision
         self._lock = threading.Lock()
         self._last_tried: object = None
         self._retry_at = self._retry_seconds = 0.0
@@ -65,7 +66,10 @@ class ModelFolder:
             try:
                 stored = StoredModel.open(self._folder)
                 if stored.manifest.id != before.id:
-                    self.current = LoadedModel.of(stored, self._engine, self._precision)
+                    loaded = LoadedModel.of(stored, self._engine, self._precision)
+                    if before.detector.is_open and loaded.detector.exists:
+                        loaded.detector.open()
+                    self.current = loaded
                 self.load_error = None
             except Exception as error:  # Any fault may be a passing one, such as a full disk.
                 self.load_error = _cause(error)

@@ -16,7 +16,9 @@ from ...toolkit.model.framing import closer_look
 from ...toolkit.model.kernel_head import Head
 from ...toolkit.model.manifest import Manifest
 from ...toolkit.model.storage import StoredModel
+from ..detection.boxes import Detection
 from ..results import Candidate, Result
+from .detector import Detector
 
 CANDIDATES = 5
 RULED_OUT = 0.03  # A class with a lower probability is left off the shortlist.
@@ -28,12 +30,14 @@ class LoadedModel:
     id: str
     head: Head
     engine: Engine
+    detector: Detector
 
     @classmethod
     def of(cls, stored: StoredModel, engine: EngineName, precision: Precision) -> LoadedModel:
         probes = ReferenceProbes.of(stored)
         opened = open_engine(probes, engine, precision)
-        return cls(stored.manifest, stored.manifest.id, probes.head, opened)
+        detector = Detector(stored, engine, precision)
+        return cls(stored.manifest, stored.manifest.id, probes.head, opened, detector)
 
     @property
     def knows_empty(self) -> bool:
@@ -49,16 +53,23 @@ class LoadedModel:
 
         An unknown thing that is small or off-centre gets a second look, framed as the examples are.
         """
-        embeddings, framing = self._embed_each(views), self.manifest.scoring.framing
+        embeddings, framing = self.embed_each(views), self.manifest.scoring.framing
         if (result := self.answer(embeddings)).status != "unknown" or framing is None:
             return result
         looks = (closer_look(view, framing) for view in views)
         if not (crops := {row: crop for row, crop in enumerate(looks) if crop is not None}):
             return result
-        embeddings[list(crops)] = self._embed_each(list(crops.values()))
+        embeddings[list(crops)] = self.embed_each(list(crops.values()))
         closer = self.answer(embeddings)
         is_nearer = (closer.unknown_score or 0) < (result.unknown_score or 0)
         return closer if is_nearer and closer.status != "empty" else result
+
+    def recognise_each(self, crops: Sequence[Pixels]) -> list[Result]:
+        """Answer for crops of different things. Their boxes frame them, so one look is enough."""
+        return [self.answer(row[None]) for row in self.embed_each(crops)] if crops else []
+
+    def find(self, picture: Pixels) -> list[Detection]:
+        return self.detector.find(picture)
 
     def embed(self, picture: Pixels) -> Floats:
         return self.engine.backend.embed(self.manifest.preprocessing.resize(picture)[None])
@@ -92,7 +103,7 @@ class LoadedModel:
             data=dict(classes[scores.nearest[0]].data) if best else {},
         )
 
-    def _embed_each(self, pictures: Sequence[Pixels]) -> Floats:
+    def embed_each(self, pictures: Sequence[Pixels]) -> Floats:
         if len(pictures) == 1:
             return self.embed(pictures[0]).copy()
         return np.concatenate(list(ordered_map(self.embed, pictures, self.workers)))

@@ -12,7 +12,17 @@ from dataclasses import dataclass, field
 
 from ...toolkit.common.text import percent, printable
 from ..events.steps import Step
-from ..results import Check, Cleared, Message, Missed, Result, SourceChange, answer_of
+from ..results import (
+    Check,
+    Cleared,
+    Expected,
+    Message,
+    Missed,
+    Result,
+    SourceChange,
+    answer_of,
+    counted,
+)
 from .interface import QueuedOutput
 from .journal import JournalOutput
 
@@ -35,6 +45,8 @@ class ConsoleOutput(QueuedOutput[tuple[str, threading.Event | None]]):
             self.put((self._table.header(), None), is_live=False)
 
     def items_of(self, step: Step) -> Iterator[tuple[str, threading.Event | None]]:
+        if self._table and self._table.is_repeated(step):
+            return
         for message in step.messages:
             lines = self._table.add(message) if self._table else [json.dumps(message.to_dict())]
             yield from ((line, self._journal.kept if self._journal else None) for line in lines)
@@ -79,9 +91,18 @@ class _Table:
         self._width = max(len(printable(label)) for label in ["nearest", *labels])
         self._stretches: dict[str | None, _Stretch] = {}  # by camera
         self._checked: dict[str | None, tuple[str, ...]] = {}  # the answers of its last check
+        self._found: dict[str | None, list[str]] = {}  # and of the things in its last frame
 
     def header(self) -> str:
         return self._row("answer", "confidence", "unknown score", "nearest", "source")
+
+    def is_repeated(self, step: Step) -> bool:
+        """Whether it is a frame with the same found things as the one before."""
+        things = sorted(
+            answer_of(m) for m in step.messages if isinstance(m, Result) and m.box_score
+        )
+        before, self._found[step.camera] = self._found.get(step.camera), things
+        return bool(things and step.frame and step.frame.index) and things == before
 
     def add(self, message: Message) -> list[str]:
         camera, source = message.camera, _origin(message)
@@ -100,12 +121,17 @@ class _Table:
         if message.status == "error":
             row = self._row("error", "", "", "", f"{source}: {message.error}")
             return [*self._end(camera), row]
-        if (stretch := self._stretches.get(camera)) and _key(stretch.first) == _key(message):
+        stretch = None if message.box_score else self._stretches.get(camera)
+        if stretch and _key(stretch.first) == _key(message):
             stretch.add(message)
             return []
         rows, stretch = self._end(camera), _Stretch(message, message)
         stretch.add(message)
-        if is_open := message.frame is not None and message.type == "result":
+        if (
+            is_open := message.frame is not None
+            and message.type == "result"
+            and not message.box_score
+        ):
             self._stretches[camera] = stretch
         # A live answer is shown when it begins, since nobody knows when it will end.
         return rows if is_open and not message.captured_at else [*rows, self._summed(stretch)]
@@ -123,7 +149,7 @@ class _Table:
             return []
         self._checked[check.camera] = check.answers
         faults = [
-            f"{name}: {answer_of(found.result)}, not {' or '.join(found.expected or ['a class'])}"
+            f"{name}: {found.answer}, not {_wanted(found.expected)}"
             for name, found in check.regions.items()
             if not found.passed
         ]
@@ -136,10 +162,15 @@ class _Table:
         first, place = stretch.first, _origin(stretch.first)
         if crossing := first.crossing:
             place += f"  {crossing.time:.2f} s, {crossing.direction} at {crossing.speed:.0f} px/s"
-        elif first.type == "event" or first.captured_at:
+        elif (
+            first.type == "event"
+            or first.captured_at
+            or (first.box_score and first.time is not None)
+        ):
             place += f"  {first.time:.1f} s"
         elif first.frame is not None:
             place += f"  {first.time:.1f}-{stretch.last.time:.1f} s, {stretch.count} frame(s)"
+        place += f"  box {','.join(map(str, first.box))}" if first.box and first.box_score else ""
         place += "".join(printable(f"  {key}={value}") for key, value in first.data.items())
         place += {True: "  pass", False: "  fail", None: ""}[first.passed]
         return self._row(
@@ -153,6 +184,10 @@ class _Table:
     def _row(self, answer: str, confidence: str, score: str, nearest: str, source: str) -> str:
         width = self._width
         return f"{answer:{width}}  {confidence:>10}  {score:>13}  {nearest:{width}}  {source}"
+
+
+def _wanted(expected: Expected) -> str:
+    return counted(expected) if isinstance(expected, dict) else " or ".join(expected or ["a class"])
 
 
 def _origin(message: Message) -> str:

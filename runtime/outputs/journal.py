@@ -18,12 +18,13 @@ from ...toolkit.common.progress import log
 from ...toolkit.data.pictures import read_picture
 from ...toolkit.model.examples import compressed
 from ...toolkit.model.preprocessing import fitted
-from ..events.steps import Step
+from ..events.finding import crops_of
+from ..events.steps import LastingChange, Step
 from ..journal import writer
 from ..journal.database import JournalError
 from ..journal.entries import SIDE, STILL, NewEntry
 from ..journal.writer import JournalWriter, Limits, is_worth_keeping
-from ..results import Box, Check, Result
+from ..results import Box, Check, Result, answer_of
 from ..sources.frames import Frame, within
 from .frame_selection import FrameSelector
 from .interface import QueuedOutput
@@ -62,6 +63,7 @@ class JournalOutput(QueuedOutput[_Item]):
         self._last, self._batch, self._due = self.kept, list[_Item](), math.inf
         self._picture_room = threading.Semaphore(_PICTURE_ROOM)
         self._frames = defaultdict[object, FrameSelector](FrameSelector)  # by camera
+        self._things = defaultdict[object, LastingChange](LastingChange)
         super().__init__("journal entries" if folder else "messages", _ROOM, stop)
 
     def send(self, step: Step, is_live: bool) -> None:
@@ -140,6 +142,11 @@ class JournalOutput(QueuedOutput[_Item]):
 
     def _identify(self, step: Step) -> None:
         """Give an id and a picture to a still's result, and to a new answer that has lasted."""
+        things = [m for m in step.messages if isinstance(m, Result) and m.box_score]
+        if step.frame and things:
+            self._identify_things(step, step.frame, things)
+            return
+        self._things.pop(step.camera, None)
         for place, result in enumerate(step.messages):
             if not (step.frame and isinstance(result, Result)) or result.event_id or result.error:
                 continue
@@ -150,6 +157,16 @@ class JournalOutput(QueuedOutput[_Item]):
                 event_id = uuid.uuid4().hex
                 step.messages[place] = replace(result, event_id=event_id)
                 step.crops[event_id] = step.crops.get(STILL) or [picture()]
+
+    def _identify_things(self, step: Step, frame: Frame, things: list[Result]) -> None:
+        answers = frame.source, sorted(map(answer_of, things))
+        if frame.index is None or self._things[step.camera].is_news(answers, frame.time or 0):
+            for thing, crop in zip(
+                things, crops_of(read_picture(frame.picture), things), strict=True
+            ):
+                event_id = uuid.uuid4().hex
+                step.messages[step.messages.index(thing)] = replace(thing, event_id=event_id)
+                step.crops[event_id] = [crop]
 
     def _reserve_pictures(self, is_live: bool) -> bool:
         while not (is_live or self._stop.is_set()):

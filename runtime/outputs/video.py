@@ -15,6 +15,7 @@ from ...toolkit.common.files import require_file_target
 from ...toolkit.common.text import percent, printable
 from ...toolkit.data.pictures import read_picture
 from ..events.steps import Overlay, Step
+from ..results import answer_of
 from ..sources.video import VideoWriter
 from .fonts import drawable
 from .interface import QueuedOutput
@@ -63,6 +64,9 @@ class VideoOutput(QueuedOutput[Step]):
 def annotate(pixels: Pixels, overlays: Sequence[Overlay], caption: str = "") -> Pixels:
     picture = Image.fromarray(pixels)
     pen, size = ImageDraw.Draw(picture), max(picture.height // 22, 11)
+    if len(overlays) > 2:  # Labels of that size would hide the neighbours.
+        sides = [max(overlay.box[2:]) if overlay.box else picture.height for overlay in overlays]
+        size = min(size, max(int(np.median(sides)) // 7, 11))
     for overlay in overlays:
         result = overlay.result
         colour = _COLOURS.get(result.status, _NEUTRAL) if result else _NEUTRAL
@@ -72,10 +76,9 @@ def annotate(pixels: Pixels, overlays: Sequence[Overlay], caption: str = "") -> 
             pen.rectangle(
                 (x, y, x + width - 1, y + height - 1), outline=colour, width=size // 8 + 1
             )
-        if result:
-            words = filter(None, [overlay.region, result.label or result.status])
-            name, font = drawable(printable(": ".join(words)), size)
-            text = f"{name} {percent(result.confidence)}" if result.label else name
+        if words := ": ".join(filter(None, [overlay.region, result and answer_of(result)])):
+            name, font = drawable(printable(words), size)
+            text = f"{name} {percent(result.confidence)}" if result and result.label else name
             length, tall = pen.textlength(text, font) + size, 1.5 * size
             left, top = max(0, min(x, picture.width - length)), max(0, y - tall)
             pen.rectangle((left, top, left + length, top + tall), fill=colour)

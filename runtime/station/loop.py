@@ -73,7 +73,7 @@ def cameras_of(site: Site[Options], models: Sequence[Models]) -> list[Camera]:
 
 def faults_of_expectations(site: Site[Options], cameras: Sequence[Camera]) -> list[str]:
     return [
-        f"{site.file}: cameras.{camera.name}.{key}: {cause}."
+        f"{site.file}: cameras.{camera.name}.{key}: {cause}." if site.file else f"{cause}."
         for camera in cameras
         for key, cause in unmet_expectations(camera.options, camera.models.current)
     ]
@@ -89,7 +89,9 @@ def run(model: Path | None, sources: Sequence[str], flags: RunOptions) -> bool:
         raise UsageError("\n".join(faults))
     for engine in dict.fromkeys(str(folder.current.engine) for folder in folders):
         log.info("Engine: %s.", engine)
-    for camera in cameras:
+    for camera, folder in zip(cameras, folders, strict=True):
+        if camera.options.needs_detector:
+            log.info("Detector: %s.", folder.current.detector.open())
         if camera.is_triggered and camera.is_live and not (options.mqtt or site.modbus):
             log.warning("Nothing can trigger %s. Add mqtt or [modbus], or use serve.", camera.name)
     labels = [label for folder in folders for label in folder.current.manifest.labels]

@@ -27,6 +27,7 @@ class WatchOptions:
     expect: Expected = None  # what passes, where there are no named regions
     deadline: float = 2.0  # seconds from a trigger to its check
     latency: float = 0.0  # seconds from a frame's exposure to its arrival
+    find: bool = False  # with the model's detector
 
     def __post_init__(self) -> None:
         if self.events and self.objects:
@@ -46,6 +47,12 @@ class WatchOptions:
             raise UsageError('Named regions do not go with mode = "objects"; give it a roi.')
         if self.regions and (self.roi or self.expect):
             raise UsageError("With named regions, roi and expect belong to each region.")
+        if self.objects and isinstance(self.expect, dict):
+            raise UsageError('Counts are of one picture, and do not go with mode = "objects".')
+        if self.find and self.checked_regions and not self.counts_things:
+            raise UsageError("A check finds things where it expects counts, as { bolt = 4 }.")
+        if self.find and self.events and not self.counts_things:
+            raise UsageError("For an event for each thing that is found, give --find --objects.")
         if self.triggered and self.latency >= self.deadline:
             raise UsageError("The deadline must be longer than the latency.")
 
@@ -57,9 +64,17 @@ class WatchOptions:
 
     @property
     def checked_regions(self) -> Mapping[str, NamedRegion]:
-        """A trigger is always answered by a check, if need be of a single region."""
-        whole = {"all": NamedRegion(self.roi, self.expect)} if self.triggered else {}
-        return self.regions or whole
+        """Triggers and counts are always answered by a check, if need be of a single region."""
+        is_check = self.triggered or isinstance(self.expect, dict)
+        return self.regions or ({"all": NamedRegion(self.roi, self.expect)} if is_check else {})
+
+    @property
+    def counts_things(self) -> bool:
+        return any(isinstance(region.expect, dict) for region in self.checked_regions.values())
+
+    @property
+    def needs_detector(self) -> bool:
+        return self.find or self.counts_things
 
 
 def parse_roi(text: str | None) -> Box | None:
@@ -89,7 +104,13 @@ class RunOptions:
     roi: Roi = None
     events: Annotated[bool, Help("One event for each thing put on a scale or a fixture.")] = False
     objects: Objects = False
-    save: Annotated[StrPath | None, Help("Write an annotated video.", metavar="VIDEO")] = None
+    find: Annotated[
+        bool, Help("Box each thing with the model's detector; with --objects, track them.")
+    ] = False
+    save: Annotated[
+        StrPath | None,
+        Help("Draw the answers: a video, or for stills a picture or a folder.", metavar="PATH"),
+    ] = None
     save_unknown: Annotated[
         StrPath | None,
         Help("Keep a picture of each unknown thing, to teach from.", metavar="FOLDER"),
@@ -126,9 +147,10 @@ class RunOptions:
         check_fields(self)
         watching = self.watching()
         if self.site:
-            if self.roi or self.events or self.objects or self.save:
+            if self.roi or self.events or self.objects or self.find or self.save:
                 raise UsageError(
-                    "With --site, --roi, --events, --objects and --save are keys of each camera."
+                    "With --site, --roi, --events, --objects, --find and --save are keys of a "
+                    "camera."
                 )
             return  # The file may hold what the remaining flags go with.
         if self.save_unknown and not (watching.events or watching.objects):
@@ -139,7 +161,9 @@ class RunOptions:
             raise UsageError("--device-id goes with --mqtt or --webhook.")
 
     def watching(self) -> WatchOptions:
-        return WatchOptions(roi=parse_roi(self.roi), events=self.events, objects=self.objects)
+        return WatchOptions(
+            roi=parse_roi(self.roi), events=self.events, objects=self.objects, find=self.find
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

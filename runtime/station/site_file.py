@@ -31,11 +31,13 @@ from tomlkit.exceptions import TOMLKitError
 from ...toolkit.choices import EngineName, Precision
 from ...toolkit.common.errors import FewsightError, UsageError
 from ...toolkit.common.files import write_atomically
+from ...toolkit.model.detector import MOST_THINGS
+from ..outputs.annotated_pictures import is_for_pictures
 from ..outputs.modbus import ModbusSettings
 from ..outputs.mqtt import Broker
 from ..outputs.video import SUFFIXES
 from ..outputs.webhook import webhook_url
-from ..results import Box, Line, NamedRegion
+from ..results import Box, Expected, Line, NamedRegion
 from ..sources.frames import Failure
 from ..sources.resolving import (
     Clip,
@@ -86,7 +88,11 @@ def _texts(given: object) -> tuple[str, ...]:
     return tuple(map(str, items))
 
 
-def _expected(given: object) -> tuple[str, ...]:
+def _expected(given: object) -> Expected:
+    if isinstance(given, dict):
+        if not (given and all(type(n) is int and 0 <= n <= MOST_THINGS for n in given.values())):
+            raise ValueError(f"must give classes counts from 0 to {MOST_THINGS}, as {{ bolt = 4 }}")
+        return given
     if given in ([], ""):
         raise ValueError('must name a class, or be "empty" for nothing')
     return _texts(given)
@@ -101,7 +107,7 @@ def _name(text: str) -> str:
 Name = Annotated[str, AfterValidator(_name)]
 BoxKey = Annotated[Box, BeforeValidator(_box)]
 LineKey = Annotated[Line, BeforeValidator(_line)]
-ExpectKey = Annotated[tuple[str, ...], BeforeValidator(_expected)]
+ExpectKey = Annotated[tuple[str, ...] | dict[str, int], BeforeValidator(_expected)]
 
 
 class _Table(BaseModel):
@@ -120,6 +126,7 @@ class _CameraTable(_Table):
     source: Annotated[tuple[str, ...], BeforeValidator(_texts)]
     model: str | None = None
     mode: WatchMode = "frames"
+    find: Annotated[bool, Field(strict=True)] = False
     roi: BoxKey | None = None
     regions: RegionsKey = {}
     line: LineKey | None = None
@@ -335,9 +342,10 @@ def _camera(
             expect=table.expect,
             deadline=table.deadline,
             latency=table.latency,
+            find=table.find,
         )
     save = _beside(folder, table.save) if table.save else None
-    if save and save.suffix.lower() not in SUFFIXES:
+    if save and save.suffix.lower() not in SUFFIXES and not is_for_pictures(save):
         faults.add(f"{key}.save", f"must end in {', '.join(SUFFIXES)}")
     return CameraSettings(name, _beside(folder, model or ""), sources, watching, save)
 

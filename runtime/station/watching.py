@@ -14,6 +14,7 @@ from ...toolkit.common.errors import UnreadableError
 from ...toolkit.common.parallel import read_ahead
 from ...toolkit.data.pictures import read_picture
 from ..detection.background import thumbnail
+from ..detection.learnt_scene import LearntScene
 from ..detection.scene import BackgroundScene
 from ..events.checks import CheckWatcher, RestingCheckWatcher, TriggeredCheckWatcher
 from ..events.every_frame import FrameWatcher
@@ -65,7 +66,7 @@ def watch(
     with polling(models.refresh):
         for is_alone, group in groupby(parts, lambda part: needs_watcher or isinstance(part, Live)):
             if not is_alone:
-                yield from answer_files(model, group, options.roi, stop)
+                yield from answer_files(model, group, options.roi, stop, options.find)
                 continue
             for part in group:
                 if isinstance(part, Frame) and regions:
@@ -89,7 +90,7 @@ def _check_still(watcher: CheckWatcher, still: Frame) -> Step:
         return step_of(Failure(still.source, str(error)))
 
 
-def scene_of(part: Clip | Live, roi: Box | None, is_filled: bool = False) -> BackgroundScene:
+def scene_of(part: Clip | Live | None, roi: Box | None, is_filled: bool = False) -> BackgroundScene:
     """A clip is read ahead, so that even its first frames have a background."""
     preview: list[Pixels] = []
     if isinstance(part, Clip):
@@ -105,18 +106,25 @@ def scene_of(part: Clip | Live, roi: Box | None, is_filled: bool = False) -> Bac
 
 
 def watcher_for(
-    model: CurrentModel, part: Clip | Live, options: WatchOptions, triggers: Triggers | None = None
+    model: CurrentModel,
+    part: Clip | Live | None,
+    options: WatchOptions,
+    triggers: Triggers | None = None,
 ) -> Watcher:
     if triggers and options.triggered:
         return TriggeredCheckWatcher(model, options.checked_regions, triggers)
-    if options.regions:
-        return (RestingCheckWatcher if options.events else CheckWatcher)(model, options.regions)
+    if regions := options.checked_regions:
+        return (RestingCheckWatcher if options.events else CheckWatcher)(model, regions)
     if options.objects:
-        # Another detector is chosen here, as another `Scene`.
-        return ObjectWatcher(model, scene_of(part, options.roi), options.line, options.latency)
+        scene = (
+            LearntScene(options.roi, lambda picture: model().find(picture))
+            if options.find
+            else scene_of(part, options.roi)
+        )
+        return ObjectWatcher(model, scene, options.line, options.latency)
     if options.events:
         return FixtureWatcher(model, scene_of(part, options.roi, is_filled=True), options.roi)
-    return FrameWatcher(model, options.roi)
+    return FrameWatcher(model, options.roi, options.find)
 
 
 def follow(

@@ -15,10 +15,11 @@ from ..outputs.delivery import Delivery
 from ..outputs.interface import Output
 from ..outputs.journal import JournalOutput
 from ..outputs.unknown_pictures import UnknownPicturesOutput
-from ..sources.resolving import Clip, Source, as_live, parts_of
+from ..sources.frames import Frame
+from ..sources.resolving import Clip, Live, Source, as_live, parts_of
 from .camera import Camera
 from .options import RunOptions
-from .site import Options, Site
+from .site import CameraSettings, Options, Site
 
 
 def open_journal(
@@ -52,7 +53,9 @@ def open_outputs(
         yield ModbusOutput(site.modbus, cameras)
     sources = [source for camera in site.cameras for source in camera.sources]
     for camera in site.cameras:
-        if camera.save:
+        if camera.save and (output := _pictures_output(camera, sources, stop)):
+            yield output
+        elif camera.save:
             from ..outputs.video import VideoOutput
 
             path = _video_path(camera.save, bool(as_live(camera.sources[-1])), sources)
@@ -70,6 +73,22 @@ def open_outputs(
 
         yield Delivery(WebhookDestination(options.webhook, options.device_id), journal)
     yield ConsoleOutput(options.json, labels, stop, journal)
+
+
+def _pictures_output(
+    camera: CameraSettings, sources: Sequence[Source], stop: threading.Event
+) -> Output | None:
+    """For a `save` that names a picture or a folder, and sources that are stills."""
+    from ..outputs.annotated_pictures import AnnotatedPicturesOutput, is_for_pictures
+
+    if not (camera.save and is_for_pictures(camera.save)):
+        return None
+    if any(isinstance(part, Clip | Live) for part in parts_of(camera.sources)):
+        return None
+    stills = {Path(str(p.source)).resolve() for p in parts_of(sources) if isinstance(p, Frame)}
+    if (target := camera.save.resolve()) in stills or any(p.parent == target for p in stills):
+        raise UsageError(f"--save would write among the sources, at {camera.save}. Choose another.")
+    return AnnotatedPicturesOutput(camera.save, stills, stop, camera.name)
 
 
 def _video_path(video: Path, is_live: bool, sources: Sequence[Source]) -> Path:

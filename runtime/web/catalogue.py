@@ -32,6 +32,7 @@ def contents_of(model: StoredModel) -> Contents:
     keys = list(map(picture_key, taught.pictures))
     for label, key in zip(taught.labels, keys, strict=True):
         classes[label].examples.append(key)
+    has_boxes = any(frame and frame.corners for frame in taught.frames)
     quality = Quality(
         mode=manifest.adaptation.mode,
         accuracy=point.accuracy,
@@ -42,6 +43,7 @@ def contents_of(model: StoredModel) -> Contents:
         tradeoffs=_tradeoffs(draft.evidence()),
         notes=list(point.notes),
         findings=find_problems(draft, model.head()),
+        detector="trained" if manifest.detector else "untrained" if has_boxes else "none",
     )
     pictures = dict(zip(keys, taught.pictures, strict=True))
     return Contents(Catalogue(manifest.id, classes, quality), pictures)

@@ -52,8 +52,10 @@ class Layout:
             if len(regions := {**self._camera.options.regions, name: region}) > MOST_REGIONS:
                 raise RequestError(f"A camera may have {MOST_REGIONS} regions.")
             self._camera.options = replace(self._camera.options, regions=regions, roi=None)
-            names = list(region.expect or ())
-            keys = {"box": list(region.box or ()), "expect": names[0] if len(names) == 1 else names}
+            expect: Any = region.expect
+            if isinstance(expect, tuple):
+                expect = expect[0] if len(expect) == 1 else list(expect)
+            keys = {"box": list(region.box or ()), "expect": expect}
             self._save({("roi",): None, ("regions", name): {k: v for k, v in keys.items() if v}})
 
     def remove_region(self, name: str) -> None:

@@ -9,12 +9,19 @@ from pathlib import Path
 
 from fastapi import UploadFile
 
+from ...toolkit.common.arrays import Pixels
 from ...toolkit.common.errors import UnreadableError
 from ...toolkit.common.files import digest
+from ...toolkit.data.captured import save_example
 from ...toolkit.data.pictures import read_picture
+from ...toolkit.model.boxed_frames import BoxedFrame
 from ...toolkit.model.examples import Examples, compressed
 from ...toolkit.model.storage import StoredModel
+from ..adaptation.reading import checked_name
+from ..detection.boxes import box_within, corners_of
+from ..detection.crops import crop_among
 from ..detection.example_selection import Shot
+from .schemas import DrawnThing
 
 Lesson = dict[Path, str]  # each picture's file, and what the user calls it
 
@@ -28,6 +35,17 @@ def saved(uploads: Sequence[UploadFile], shots: Sequence[Shot], folder: Path) ->
             shutil.copyfileobj(upload.file, file)
         lesson[path] = upload.filename or f"Picture {number + 1}"
     return lesson | {shot.save(folder): f"View {n}" for n, shot in enumerate(shots, 1)}
+
+
+def saved_boxes(pixels: Pixels, things: Sequence[DrawnThing], folder: Path) -> dict[str, Lesson]:
+    """A lesson for each name. Its examples keep the whole picture, with all its boxes."""
+    boxes = [box_within(thing.box, pixels) for thing in things]
+    frame = BoxedFrame.of(pixels, [corners_of(box, pixels) for box in boxes])
+    lessons: dict[str, Lesson] = {}
+    for row, thing in enumerate(things):
+        save_example(path := folder / f"box-{row + 1}.png", crop_among(pixels, boxes, row), frame)
+        lessons.setdefault(checked_name(thing.name).strip(), {})[path] = f"Box {row + 1}"
+    return lessons
 
 
 def sifted(lesson: Lesson, model: StoredModel | None) -> tuple[list[Path], list[str], list[str]]:

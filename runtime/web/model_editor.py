@@ -27,8 +27,9 @@ from ...toolkit.model.storage import (
 from ..adaptation import editing
 from ..adaptation.options import AdaptOptions
 from ..adaptation.pipeline import adapt
-from ..adaptation.reading import checked_name
+from ..detection.boxes import Detection
 from ..events.steps import Classifier
+from ..inference.detector import NoDetectorError
 from ..inference.hot_reload import ModelFolder
 from ..inference.loaded_model import LoadedModel
 from ..learning.erasing import erase_class
@@ -50,6 +51,12 @@ class _EmptyModel:
 
     def recognise(self, views: Sequence[Pixels]) -> Result:
         return Result(status="unknown")
+
+    def recognise_each(self, crops: Sequence[Pixels]) -> list[Result]:
+        return [self.recognise([crop]) for crop in crops]
+
+    def find(self, picture: Pixels) -> list[Detection]:
+        raise NoDetectorError
 
 
 class ModelEditor:
@@ -123,21 +130,26 @@ class ModelEditor:
                 self._contents = replace(contents, catalogue=replace(worded, classes=classes))
             return self._contents
 
-    def teach(self, name: str, lesson: Lesson) -> Taught:
-        """Teach the pictures that are readable and new, and name the others."""
-        name = checked_name(name).strip()
+    def teach(self, lessons: Mapping[str, Lesson]) -> list[Taught]:
+        """Teach each class its pictures that are readable and new, and name the others."""
         with self.changing(needs_model=False):
             model = StoredModel.open(self.path) if (self.path / MANIFEST).exists() else None
-            pictures, unreadable, duplicates = sifted(lesson, model)
+            sorted_out = {name: sifted(lesson, model) for name, lesson in lessons.items()}
+            pictures = {name: new for name, (new, _, _) in sorted_out.items() if new}
             if not pictures:
-                raise RequestError("\n".join(unreadable + duplicates))
+                faults = (f for _, bad, copies in sorted_out.values() for f in bad + copies)
+                raise RequestError("\n".join(faults))
             if model:
-                editing.add_examples(self.path, name, pictures)
+                editing.revise(self.path, pictures)
             else:
-                self._create(name, pictures)
-            entry = next(entry for entry in self._stored().classes if entry.name == name)
-        before = sum(c.examples for c in model.manifest.classes if c.name == name) if model else 0
-        return Taught(entry.id, name, entry.examples - before, unreadable, duplicates)
+                self._create(pictures)
+            classes = self._stored().classes
+        before = {c.name: c.examples for c in model.manifest.classes} if model else {}
+        return [
+            Taught(c.id, c.name, c.examples - before.get(c.name, 0), *sorted_out[c.name][1:])
+            for c in classes
+            if c.name in lessons
+        ]
 
     def rename(self, class_id: int, name: str) -> None:
         with self.changing():
@@ -182,7 +194,8 @@ class ModelEditor:
 
     def train(self, mode: Mode) -> JobState:
         with self.changing():
-            if len((before := self._stored()).classes) < 2:
+            before = self._stored()
+            if len(before.classes) < 2 and (before.detector or "frames" not in before.files):
                 raise UsageError("Training needs two classes or more. Teach another thing first.")
             work = partial(adapt, self.path, None, AdaptOptions(mode=mode))
             return self._start(mode, work, lambda now: _is_retrained(before, now, mode)).state
@@ -216,9 +229,9 @@ class ModelEditor:
         if error := self.load_error:
             raise FewsightError(f"That is stored, but not in effect. {error}")
 
-    def _create(self, name: str, pictures: Sequence[Path]) -> None:
-        work = partial(adapt, {name: pictures}, self.path, self._options.first_lesson())
-        end = self._start("instant", work, lambda now: now.labels == [name]).wait()
+    def _create(self, pictures: Mapping[str, Sequence[Path]]) -> None:
+        work = partial(adapt, pictures, self.path, self._options.first_lesson())
+        end = self._start("instant", work, lambda now: set(now.labels) == set(pictures)).wait()
         if end.state != "done":
             raise FewsightError(end.error or "Teaching was cancelled.")
 
@@ -255,4 +268,5 @@ def _is_retrained(before: Manifest, now: Manifest, mode: Mode) -> bool:
     is_edited = (
         now.classes != before.classes or now.operating_point.target != before.operating_point.target
     )
-    return now.id != before.id and now.adaptation.mode == mode and not is_edited
+    is_in_mode = now.adaptation.mode == mode or len(now.classes) == 1
+    return now.id != before.id and is_in_mode and not is_edited

@@ -7,16 +7,20 @@ from typing import Annotated
 
 from fastapi import APIRouter, File, Form, Response, UploadFile
 from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
 
+from ...toolkit.common.arrays import Pixels
 from ...toolkit.common.errors import UnreadableError
 from ...toolkit.data.pictures import read_picture_file
+from ..adaptation.reading import checked_name
 from ..journal.entries import Correction
 from ..learning.corrections import as_files
 from .errors import NotNowError, RequestError
-from .lessons import saved
+from .lessons import saved, saved_boxes
 from .model_editor import ModelEditor
 from .monitor import Monitor
 from .schemas import (
+    DRAWN_THINGS,
     JPEG,
     MAX_NAME,
     Catalogue,
@@ -39,10 +43,7 @@ def model_routes(monitor: Monitor, editor: ModelEditor, journal: ServedJournal) 
         """The answer for one picture. With `keep` it is journalled, and has an `event_id`."""
         if (model := editor.model) is None:
             raise NotNowError("There is no model yet. Teach a thing first.")
-        try:
-            pixels = read_picture_file(picture.file)
-        except UnreadableError as error:
-            raise RequestError(f"{picture.filename}: {error}.") from None
+        pixels = _read(picture)
         result = replace(
             model.recognise([pixels]), source=picture.filename, camera=monitor.watched.name
         )
@@ -69,13 +70,25 @@ def model_routes(monitor: Monitor, editor: ModelEditor, journal: ServedJournal) 
             raise RequestError("Give pictures, a take or an unknown.")
         with TemporaryDirectory() as scratch, as_files(events) as files:
             lesson = saved(pictures or [], picks, Path(scratch))
-            taught = editor.teach(
-                name, lesson | {f: f"Unknown {n}" for n, f in enumerate(files, 1)}
-            )
+            lesson |= {file: f"Unknown {n}" for n, file in enumerate(files, 1)}
+            (taught,) = editor.teach({checked_name(name).strip(): lesson})
         monitor.takes.forget(take or "")
         if events:
             journal.reader.correct(list(events), Correction("known", taught.name))
         return taught
+
+    @routes.post("/boxes")
+    def teach_boxes(picture: UploadFile, things: Annotated[str, Form()]) -> list[Taught]:
+        """Teach the things of one picture. Training then learns a detector from it.
+
+        `things` is JSON with every thing in it: `[{"name": "bolt", "box": [x, y, w, h]}]`.
+        """
+        try:
+            drawn = DRAWN_THINGS.validate_json(things)
+        except ValidationError as error:
+            raise RequestValidationError(error.errors(include_input=False)) from None
+        with TemporaryDirectory() as scratch:
+            return editor.teach(saved_boxes(_read(picture), drawn, Path(scratch)))
 
     @routes.patch("/classes/{class_id}", status_code=204)
     def rename(class_id: int, body: Naming) -> None:
@@ -127,3 +140,10 @@ def model_routes(monitor: Monitor, editor: ModelEditor, journal: ServedJournal) 
         return editor.cancel()
 
     return routes
+
+
+def _read(upload: UploadFile) -> Pixels:
+    try:
+        return read_picture_file(upload.file)
+    except UnreadableError as error:
+        raise RequestError(f"{upload.filename}: {error}.") from None

@@ -166,6 +166,10 @@ class Monitor:
                 self._encoded = step, as_jpeg(fitted(_pixels(step), PREVIEW_SIDE))
             return self._encoded[1]
 
+    def still(self) -> bytes:
+        """The last frame as a detector would be given it, to draw boxes on."""
+        return as_jpeg(within(_pixels(self._current()), self.options.roi), quality=95)
+
     def _current(self) -> Step:
         if self._last is None or self.watched.state != "live":
             raise NotNowError("The camera gives no picture.")
@@ -176,8 +180,8 @@ def number_of(step: Step) -> int:
     return cast(Frame, step.frame).index or 0
 
 
-def as_jpeg(pixels: Pixels) -> bytes:
-    settings = [cv2.IMWRITE_JPEG_QUALITY, 80]
+def as_jpeg(pixels: Pixels, quality: int = 80) -> bytes:
+    settings = [cv2.IMWRITE_JPEG_QUALITY, quality]
     return cv2.imencode(".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), settings)[1].tobytes()
 
 

@@ -36,4 +36,7 @@ class ServeOptions(RunOptions):
         self.first_lesson()
 
     def first_lesson(self) -> AdaptOptions:
-        return AdaptOptions(mode="instant", encoder=self.encoder, start=self.start, size=self.size)
+        """It must be quick, so the detector waits for training."""
+        return AdaptOptions(
+            mode="instant", encoder=self.encoder, start=self.start, size=self.size, detector=False
+        )

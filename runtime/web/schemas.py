@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveInt
+from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveInt, TypeAdapter
 
 from ...toolkit.choices import Mode
+from ...toolkit.model.detector import MOST_THINGS
 from ...toolkit.model.manifest import Target, Trust
 from ..adaptation.findings import Finding
 from ..results import Box, Line, NamedRegion
@@ -124,6 +125,7 @@ class Quality:
     tradeoffs: list[Tradeoff]
     notes: list[str]
     findings: list[Finding]
+    detector: Literal["none", "untrained", "trained"] = "none"  # untrained: it has boxes to learn
 
 
 @dataclass(frozen=True)
@@ -184,3 +186,14 @@ class Region(StrictBody):
 @dataclass(frozen=True)
 class Training(StrictBody):
     mode: Mode
+
+
+@dataclass(frozen=True)
+class DrawnThing(StrictBody):
+    name: Annotated[str, Field(max_length=MAX_NAME)]
+    box: tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt]
+
+
+DRAWN_THINGS: TypeAdapter[list[DrawnThing]] = TypeAdapter(
+    Annotated[list[DrawnThing], Field(min_length=1, max_length=MOST_THINGS)]
+)

@@ -23,6 +23,7 @@ from .schemas import JPEG, Health, InView, Region, Started, Status
 from .served_journal import ServedJournal
 
 _SHOWN_EVENTS = 20
+_FEW_THINGS, _DRAWN = 64, {"status", "label", "confidence"}
 _POLL, _PATIENCE, _KEEP_ALIVE = 0.03, 2.0, 15.0  # seconds
 
 
@@ -89,11 +90,18 @@ def stream_routes(
                 return Response(status_code=204)
             await asyncio.sleep(_POLL)
         found = asdict(monitor.in_view(step))
-        for thing in found["things"]:
-            for long in ("candidates", "data"):  # A header must stay short.
-                (thing["result"] or {}).pop(long, None)
+        is_crowded = len(found["things"]) > _FEW_THINGS
+        for thing in (thing for thing in found["things"] if thing["result"]):
+            # A header must stay short.
+            left_out = thing["result"].keys() - _DRAWN if is_crowded else {"candidates", "data"}
+            thing["result"] = {k: v for k, v in thing["result"].items() if k not in left_out}
         picture = await run_in_threadpool(monitor.preview, step)
         return Response(picture, 200, {"Fewsight-View": json.dumps(found)}, "image/jpeg")
+
+    @routes.get("/api/still", response_class=Response, responses=JPEG)
+    def still() -> Response:
+        """The picture at its full size, or its region, to draw boxes on for `POST /api/boxes`."""
+        return Response(monitor.still(), 200, media_type="image/jpeg")
 
     @routes.get("/api/events", response_class=StreamingResponse)
     async def events(last_event_id: Annotated[int | None, Header()] = None) -> StreamingResponse:

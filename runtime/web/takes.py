@@ -32,7 +32,7 @@ class _Views:
 
     def add(self, name: str, view: Crop) -> None:
         self.frames, self.area = self.frames + 1, self.area + math.prod(view.box[2:])
-        (self._whole if view.is_whole else self._cut).offer(name, view.pixels)
+        (self._whole if view.is_whole else self._cut).offer(name, view.pixels, view.shown_in)
 
     def chosen(self) -> list[Shot]:
         return self._whole.chosen() or self._cut.chosen()

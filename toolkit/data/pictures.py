@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any, TypeAlias
 
@@ -86,6 +86,13 @@ def _naming_damage() -> Iterator[None]:
 def path_of(picture: Picture) -> str | None:
     """The picture's path, if it is a file."""
     return os.fspath(picture) if isinstance(picture, str | os.PathLike) else None
+
+
+def are_several(pictures: object) -> bool:
+    if isinstance(pictures, np.ndarray):
+        return pictures.ndim == 4
+    is_one = isinstance(pictures, str | bytes | bytearray | memoryview | io.IOBase)
+    return isinstance(pictures, Iterable) and not is_one
 
 
 def _checked(array: Pixels) -> Pixels:

@@ -20,6 +20,8 @@ def describe_change(before: Manifest | None, after: Manifest) -> str:
 def _changes(before: Manifest, after: Manifest) -> Iterator[str]:
     if (before.adaptation, before.files["graph"]) != (after.adaptation, after.files["graph"]):
         yield f"adapted again ({after.adaptation.mode})"
+    if before.files.get("detector") != after.files.get("detector"):
+        yield "learnt a detector" if after.detector else "removed the detector"
     old, new = ({entry.name: entry for entry in m.classes} for m in (before, after))
     # Another model may use the same ids for other things, but it has other pictures too.
     if _has_same_pictures(before, after):

@@ -13,11 +13,13 @@ from PIL import Image
 
 from ..common.arrays import Floats, Integers, Mask, Pixels
 from ..common.files import digest
+from .boxed_frames import BoxedFrame, distinct_frames, pack_frames, unpack_frames
 from .manifest import Manifest, StoredFile
 from .storage import ModelWriter, StoredModel
 
 UNKNOWN, EMPTY = -1, -2  # the labels of pictures that belong to no class
 _ARRAYS = ("labels", "embeddings", "as_known", "as_unknown", "predicted")
+_LISTS = ("pictures", "sources", "frames")
 
 
 @dataclass(frozen=True)
@@ -31,48 +33,59 @@ class Examples:
     predicted: Integers  # its nearest class with the example left out, or -1
     pictures: list[bytes]  # JPEG, at encoder size
     sources: list[str]  # file names; empty for pictures that were not files
+    frames: list[BoxedFrame | None]  # for those that were cropped from one
 
     @classmethod
     def unscored(
-        cls, labels: Integers, embeddings: Floats, pictures: list[bytes], sources: list[str]
+        cls,
+        labels: Integers,
+        embeddings: Floats,
+        pictures: list[bytes],
+        sources: list[str],
+        frames: list[BoxedFrame | None] | None = None,
     ) -> Examples:
         as_known, as_unknown = np.full((2, len(labels)), np.nan, np.float32)
-        return cls(
-            labels, embeddings, as_known, as_unknown, np.full(len(labels), -1), pictures, sources
-        )
+        predicted, frames = np.full(len(labels), -1), frames or [None] * len(labels)
+        return cls(labels, embeddings, as_known, as_unknown, predicted, pictures, sources, frames)
 
     @classmethod
     def read(cls, model: StoredModel) -> Examples:
         with zipfile.ZipFile(model.path("pictures")) as archive:
             sources = json.loads(archive.read("sources.json"))
             pictures = [archive.read(f"{row}.jpg") for row in range(len(sources))]
-        arrays = model.arrays("examples")
-        return cls(**{name: arrays[name] for name in _ARRAYS}, pictures=pictures, sources=sources)
+            frames: list[BoxedFrame | None] = [None] * len(sources)
+            if "frames" in model.manifest.files:
+                by_key = unpack_frames(model.path("frames").read_bytes())
+                frames = list(map(by_key.get, json.loads(archive.read("frames.json"))))
+        arrays = {
+            name: values for name, values in model.arrays("examples").items() if name in _ARRAYS
+        }
+        return cls(**arrays, pictures=pictures, sources=sources, frames=frames)
 
     def write(self, writer: ModelWriter[Manifest]) -> dict[str, StoredFile]:
+        files = {"examples": writer.add_arrays({name: getattr(self, name) for name in _ARRAYS})}
         with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
             # With no times in it, the same pictures give the same bytes.
             archive.writestr(zipfile.ZipInfo("sources.json"), json.dumps(self.sources))
             for row, picture in enumerate(self.pictures):
                 archive.writestr(zipfile.ZipInfo(f"{row}.jpg"), picture)
-        return {
-            "examples": writer.add_arrays({name: getattr(self, name) for name in _ARRAYS}),
-            "pictures": writer.add(packed.getvalue(), "zip"),
-        }
+            if frames := distinct_frames(self.frames):
+                keys = [frame and frame.key for frame in self.frames]
+                archive.writestr(zipfile.ZipInfo("frames.json"), json.dumps(keys))
+                files["frames"] = writer.add(pack_frames(frames), "zip")
+        return files | {"pictures": writer.add(packed.getvalue(), "zip")}
 
     def keeping(self, wanted: Mask) -> Examples:
         rows = np.flatnonzero(wanted)
         return Examples(
             **{name: getattr(self, name)[rows] for name in _ARRAYS},
-            pictures=[self.pictures[row] for row in rows],
-            sources=[self.sources[row] for row in rows],
+            **{name: [getattr(self, name)[row] for row in rows] for name in _LISTS},  # type: ignore[arg-type]
         )
 
     def plus(self, more: Examples) -> Examples:
         return Examples(
             **{n: np.concatenate([getattr(self, n), getattr(more, n)]) for n in _ARRAYS},
-            pictures=self.pictures + more.pictures,
-            sources=self.sources + more.sources,
+            **{name: getattr(self, name) + getattr(more, name) for name in _LISTS},
         )
 
     def pixels(self) -> Pixels:

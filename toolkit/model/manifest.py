@@ -14,8 +14,9 @@ from .head import Pooling
 from .preprocessing import Preprocessing
 from .record import Record
 
-# A model is stored in the oldest format that holds it. The kernel head needs the second.
-FIRST_FORMAT, FORMAT_VERSION = 1, 2
+# A model is stored in the oldest format that holds it. The kernel head needs the second, and a
+# detector or boxed frames the third.
+FIRST_FORMAT, KERNEL_FORMAT, FORMAT_VERSION = 1, 2, 3
 
 Trust = Literal["measured", "rough", "guess"]
 
@@ -36,6 +37,14 @@ class EncoderSpec(Record):
     arguments: dict[str, bool | int | float | list[int]] = Field(default_factory=dict)
     centre: Centre | None = None
     dimension: PositiveInt
+
+
+class DetectorSpec(Record):
+    """A detector reads the whole picture at `size`, with the encoder's first blocks."""
+
+    size: PositiveInt
+    depths: tuple[PositiveFloat, ...] = (0.5, 0.75)  # the blocks that it reads, as shares of all
+    lesson: str = ""  # a hash of what it was learnt from
 
 
 class StoredFile(Record):
@@ -134,12 +143,15 @@ class Manifest(BaseManifest):
     next_class_id: NonNegativeInt
     operating_point: OperatingPoint
     adaptation: Adaptation
+    detector: DetectorSpec | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Manifest:
         ids = {entry.id for entry in self.classes}
         if len(ids) < len(self.classes) or max(ids) >= self.next_class_id:
             raise ValueError("class ids must be unique and below next_class_id")
+        if self.detector and not {"detector", "detector_probes"} <= self.files.keys():
+            raise ValueError("files lacks those of the detector")
         return self
 
     @property
@@ -156,6 +168,7 @@ class Manifest(BaseManifest):
             self.scoring.model_dump(exclude_none=True),
             [(entry.id, entry.name) for entry in self.classes],
             *([entry.id, entry.data] for entry in self.classes if entry.data),
+            *([self.files["detector"].name] if self.detector else []),
         ]
         return digest(json.dumps(parts, sort_keys=True).encode())[:12]
 

@@ -45,11 +45,23 @@ function showKind() {
   fillForm({ roi: layout.roi, line: layout.line }[kind()]);
 }
 
+// What a region should hold is one of some labels, or so many things of each class.
+function expectText(expect, or, counted) {
+  return Array.isArray(expect) ? expect.join(or) : expect && Object.entries(expect).map(counted).join(", ");
+}
+
+function typedExpect(text) {
+  const counts = text.split(",").map((part) => part.match(/^\s*(.+?)\s*=\s*(\d+)\s*$/));
+  if (counts.every(Boolean)) return Object.fromEntries(counts.map(([, label, count]) => [label, Number(count)]));
+  const labels = text.split("|").map((label) => label.trim()).filter(Boolean);
+  return labels.length ? labels : null;
+}
+
 function regionRow([name, { box, expect }]) {
   const edit = () => {
     $("drawn-kind").value = "named";
     showKind();
-    [$("region-name").value, $("region-expect").value] = [name, expect?.join(" | ") ?? ""];
+    [$("region-name").value, $("region-expect").value] = [name, expectText(expect, " | ", ([label, count]) => `${label} = ${count}`) ?? ""];
     fillForm(box);
     $("region-expect").focus();
   };
@@ -57,7 +69,7 @@ function regionRow([name, { box, expect }]) {
   return element(
     "li",
     { className: "row" },
-    element("span", {}, element("b", { textContent: name }), ` should hold ${expect?.join(" or ") ?? "any class"}`),
+    element("span", {}, element("b", { textContent: name }), ` should hold ${expectText(expect, " or ", ([label, count]) => `${count} ${label}`) ?? "any class"}`),
     button("Edit", edit, { className: "quiet", ariaLabel: `Edit ${name}` }),
     button("Remove", remove, { className: "quiet", ariaLabel: `Remove ${name}` }),
   );
@@ -96,8 +108,7 @@ function setDrawn(numbers) {
   $("region-name").value = $("region-name").value.trim();
   if (!$("region-name").reportValidity()) return;
   const name = $("region-name").value;
-  const expect = $("region-expect").value.split("|").map((label) => label.trim()).filter(Boolean);
-  save("PUT", `regions/${encodeURIComponent(name)}`, { box: numbers, expect: expect.length ? expect : null }, `Saved ${name}.`);
+  save("PUT", `regions/${encodeURIComponent(name)}`, { box: numbers, expect: typedExpect($("region-expect").value) }, `Saved ${name}.`);
 }
 
 function pointOf(event) {

@@ -1,5 +1,6 @@
 // Signing in, and keeping the page up with the device and with other people's changes.
 
+import "./boxes.js";
 import { showClasses } from "./classes.js";
 import { $, NO_ANSWER, afterEachChange, apiOf, ask, pause, say, setText } from "./common.js";
 import { showEvents } from "./events.js";

@@ -10,7 +10,7 @@ const countsText = (counts) => Object.entries(counts).sort((a, b) => b[1] - a[1]
 export function checkText({ passed, error, regions }) {
   if (passed || error) return error ?? "";
   const failed = Object.entries(regions).filter(([, found]) => !found.passed);
-  return failed.map(([name, found]) => `${name}: ${found.label ?? found.status}`).join(", ");
+  return failed.map(([name, found]) => `${name}: ${found.counts ? countsText(found.counts) || "empty" : (found.label ?? found.status)}`).join(", ");
 }
 
 function stateText({ camera, healthy, counts }) {

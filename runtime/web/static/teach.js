@@ -91,6 +91,7 @@ $("files").onchange = ({ target }) => {
 document.ondragover = (event) => event.preventDefault();
 document.ondrop = (event) => {
   event.preventDefault();
+  if ($("boxing").open) return;
   const files = [...event.dataTransfer.files];
   const onClass = event.target.closest?.("#classes > li")?.querySelector("input").defaultValue;
   if (files.length) teachFiles(files, onClass ?? wantedName());

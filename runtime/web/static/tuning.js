@@ -6,6 +6,10 @@ const TRUST = { measured: "Estimated", rough: "Roughly estimated", guess: "Guess
 const MODES = { instant: "Not trained yet.", head: "The head is trained.", full: "The encoder is tuned." };
 const JOBS = { encoder: "Fetching the encoder", instant: "Making the model", head: "Training", full: "Tuning" };
 const ENDS = { done: "Finished.", cancelled: "Cancelled.", lost: "The device restarted while it was training." };
+const DETECTORS = {
+  untrained: "The examples have boxes. Training also learns a detector from them, which takes a minute or two.",
+  trained: "It has a detector. Training teaches it any new boxes.",
+};
 let quality = null;
 let lastJob = null;
 let wanted = null; // the newest move of the threshold that is not yet sent
@@ -33,6 +37,7 @@ export function showQuality(latest) {
   if (!quality) return;
   const { notes, findings } = quality;
   showThreshold();
+  setText($("detector"), DETECTORS[quality.detector] ?? "");
   $("accuracy").textContent = percent(quality.accuracy);
   $("trust").textContent = `${TRUST[quality.trust]} from the examples, for pictures like them.`;
   const texts = [...findings.slice(0, 8).map(({ text }) => text), ...notes];

@@ -1,0 +1,1 @@
+"""Learning a detector from boxed pictures."""

@@ -1,0 +1,65 @@
+"""Matching the things that a detector found to the boxes that people drew."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..detection.boxes import overlap
+from ..results import Box, Result
+
+LEAST_OVERLAP = 0.5  # IoU
+
+Labelled = tuple[str, Box]
+
+
+@dataclass(frozen=True)
+class MatchedPicture:
+    source: str
+    found: list[tuple[str, Result]]  # each with its true class
+    missed: list[Labelled]
+    false: list[Result]  # boxes on no thing, and second boxes on one
+
+
+@dataclass(frozen=True)
+class BoxFigures:
+    """How well things are found. A box is right if its IoU with a labelled one is at least 0.5."""
+
+    things: int
+    missed: int
+    false_boxes: int
+    average_precision: float | None  # of the boxes, whatever their class
+    found_and_named: float | None  # of the taught things
+
+
+def match_boxes(source: str, labelled: Sequence[Labelled], results: list[Result]) -> MatchedPicture:
+    """Each result in turn, so the surest first, takes the free label that it overlaps most."""
+    free, found, false = list(labelled), [], []
+    for result in results:
+        shares = [overlap(box, result.box) for _, box in free if result.box]
+        if max(shares, default=0) >= LEAST_OVERLAP:
+            found.append((free.pop(int(np.argmax(shares)))[0], result))
+        else:
+            false.append(result)
+    return MatchedPicture(source, found, free, false)
+
+
+def box_figures(pictures: Sequence[MatchedPicture], taught: Collection[str]) -> BoxFigures:
+    found = [pair for picture in pictures for pair in picture.found]
+    missed = [name for picture in pictures for name, _ in picture.missed]
+    false = [result for picture in pictures for result in picture.false]
+    scores = np.array([result.box_score for result in (*false, *(r for _, r in found))], float)
+    is_hit = np.argsort(-scores, kind="stable") >= len(false)
+    precisions = is_hit.cumsum() / np.arange(1, len(is_hit) + 1)
+    area = float(np.maximum.accumulate(precisions[::-1])[::-1][is_hit].sum())
+    names = [name for name, _ in found] + missed
+    known = sum(name in taught for name in names)
+    return BoxFigures(
+        things=len(names),
+        missed=len(missed),
+        false_boxes=len(false),
+        average_precision=area / len(names) if names else None,
+        found_and_named=sum(r.label == name for name, r in found) / known if known else None,
+    )

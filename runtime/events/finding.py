@@ -1,0 +1,42 @@
+"""`--find`: a result for each thing in a picture."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ...toolkit.common.arrays import Pixels
+from ..detection.boxes import moved
+from ..detection.crops import crop_among
+from ..results import Box, Result
+from .steps import Classifier
+
+
+def answer_boxes(model: Classifier, pixels: Pixels, boxes: Sequence[Box]) -> list[Result]:
+    results = model.recognise_each([crop_among(pixels, boxes, n) for n in range(len(boxes))])
+    return [replace(result, box=box) for result, box in zip(results, boxes, strict=True)]
+
+
+def find_things(model: Classifier, pixels: Pixels) -> list[Result]:
+    """The surest box first. What the model has been told is no thing is left out."""
+    found = model.find(pixels)
+    results = answer_boxes(model, pixels, [detection.box for detection in found])
+    return [
+        replace(result, box_score=detection.score)
+        for result, detection in zip(results, found, strict=True)
+        if result.status != "empty"
+    ]
+
+
+def answer_region(model: Classifier, region: Pixels, roi: Box | None, finds: bool) -> list[Result]:
+    """The one answer for all of `region`; or one for each thing in it, or else one `empty`."""
+    if not finds:
+        return [replace(model.recognise([region]), box=roi)]
+    things = [replace(r, box=r.box and moved(r.box, roi)) for r in find_things(model, region)]
+    return things or [Result(status="empty", model=model.id)]
+
+
+def crops_of(pixels: Pixels, things: Sequence[Result]) -> list[Pixels]:
+    """What the model was shown of each of the things that it found in `pixels`."""
+    boxes = [thing.box for thing in things if thing.box]
+    return [crop_among(pixels, boxes, row) for row in range(len(boxes))]

@@ -1,0 +1,65 @@
+"""A model's learnt detector, ready to find things."""
+
+from __future__ import annotations
+
+import threading
+
+import numpy as np
+
+from ...export.engines.selection import Engine, open_engine
+from ...export.precision.reference_probes import DetectorProbes
+from ...toolkit.choices import EngineName, Precision
+from ...toolkit.common.arrays import Pixels
+from ...toolkit.common.errors import UnreadableError
+from ...toolkit.model.detector import decode_boxes
+from ...toolkit.model.storage import StoredModel
+from ..detection.boxes import Detection, box_of
+
+
+class NoDetectorError(UnreadableError):
+    """A stream reports it as it does a picture that it cannot read, and goes on."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "The model has no detector. To get one, adapt it to boxed pictures (COCO, YOLO or "
+            "Pascal VOC) or to examples from `capture --objects`; or draw boxes on the page of "
+            "`serve`, and train"
+        )
+
+
+class Detector:
+    """Its engine is opened when it is first needed, since many uses of a model never do."""
+
+    def __init__(self, stored: StoredModel, engine: EngineName, precision: Precision) -> None:
+        self._stored, self._choice = stored, (engine, precision)
+        self._engine: Engine | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def exists(self) -> bool:
+        return self._stored.manifest.detector is not None
+
+    @property
+    def is_open(self) -> bool:
+        return self._engine is not None
+
+    def open(self) -> Engine:
+        if not self.exists:
+            raise NoDetectorError
+        with self._lock:
+            self._engine = self._engine or open_engine(
+                DetectorProbes.read(self._stored), *self._choice
+            )
+            return self._engine
+
+    def find(self, picture: Pixels) -> list[Detection]:
+        """Every thing in the picture, the surest first."""
+        backend, manifest = self.open().backend, self._stored.manifest
+        assert manifest.detector
+        resizing = manifest.preprocessing.model_copy(update={"size": manifest.detector.size})
+        scores, corners = decode_boxes(backend.embed(resizing.resize(picture)[None])[0])
+        boxes = (box_of(row, picture) for row in corners.tolist())
+        return [
+            Detection(box, box[2] * box[3], score=score)
+            for box, score in zip(boxes, np.round(scores.astype(float), 4).tolist(), strict=True)
+        ]
