@@ -500,7 +500,8 @@ def bench(
 
     probes = ReferenceProbes.of(open_either(model))
     if as_json:
-        return show(asdict(bench(probes, seconds)))
+        show(asdict(bench(probes, seconds)))
+        return
     for line in bench_lines(probes, seconds):
         print(line, flush=True)
 

@@ -91,6 +91,22 @@ def model(tmp_path_factory, examples, transformer):
     return folder
 
 
+@pytest.fixture(scope="session")
+def boxed(tmp_path_factory):
+    from support.scenes import save_coco, scattered
+
+    return save_coco(tmp_path_factory.mktemp("scenes") / "boxed", list(map(scattered, range(9))))
+
+
+@pytest.fixture(scope="session")
+def finder(tmp_path_factory, boxed, transformer):
+    """Knows the same three colours, and has a detector."""
+    from fewsight.runtime import AdaptOptions, adapt
+
+    folder = tmp_path_factory.mktemp("models") / "finder"
+    return adapt(boxed, folder, AdaptOptions(encoder=transformer)).path
+
+
 @pytest.fixture
 def own_model(model, tmp_path):
     return shutil.copytree(model, tmp_path / "model")

@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from fewsight import runtime
 from fewsight.runtime import AdaptOptions, FewsightError, Recognizer, adapt
+from fewsight.toolkit.model.storage import StoredModel
 from support.clips import save_clip
 from support.drawing import swatch
 
@@ -77,3 +79,34 @@ def test_a_files_bytes_are_one_picture_and_other_types_are_named(model, examples
         for wrong, kind in [(None, "NoneType"), ([7], "int"), (file, "BufferedReader")]:
             with pytest.raises(FewsightError, match=f"RGB array, not {kind}"):
                 recognizer.predict(wrong)
+
+
+def test_embeddings_are_those_that_the_answers_come_from(model):
+    recognizer, pictures = Recognizer.load(model), [swatch("red", 7), swatch("blue", 7)]
+
+    rows = recognizer.embed(pictures)
+
+    assert np.array_equal(rows[1], recognizer.embed(pictures[1]))
+    assert recognizer.embed([]).shape == (0, rows.shape[1])
+    scores = StoredModel.open(model).head().score(rows).unknown_score
+    assert scores == pytest.approx(
+        [r.unknown_score for r in recognizer.predict(pictures)], abs=1e-3
+    )
+
+
+def test_a_program_edits_a_model_as_the_commands_do(own_model):
+    recognizer, lemon = Recognizer.load(own_model), swatch("yellow", 9)
+
+    runtime.add_examples(str(own_model), "yellow", [swatch("yellow", n) for n in range(3)])
+    runtime.rename_class(own_model, "yellow", "lemon")
+    runtime.set_fields(own_model, "lemon", {"plu": 4033})
+    runtime.merge_classes(own_model, "blue", "green")
+    runtime.remove_class(own_model, "red")
+    runtime.rollback(own_model)
+    runtime.calibrate(own_model, keep=0.99)
+
+    assert recognizer.predict(lemon).label is None
+    recognizer.refresh()
+    assert recognizer.labels == ("green", "red", "lemon")
+    assert recognizer.predict(lemon).data == {"plu": "4033"}
+    assert StoredModel.open(own_model).manifest.operating_point.target.share == 0.99
