@@ -1,14 +1,17 @@
-"""What `run` is timed against. Each prints a line for every frame of the clip.
+"""What `run` is timed against. Each prints a line for every frame or picture.
 
-python benchmarks/baselines.py script MODEL CLIP
+python benchmarks/baselines.py script MODEL SOURCE
 python benchmarks/baselines.py engine MODEL CLIP WORKERS
 """
 
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+import cv2
 
 from fewsight.export.precision.reference_probes import ReferenceProbes
 from fewsight.runtime.adaptation.draft import ModelDraft
@@ -16,14 +19,15 @@ from fewsight.toolkit.model.head import class_means
 from fewsight.toolkit.model.storage import StoredModel
 
 
-def user_script(model: StoredModel, clip: Path) -> None:
-    """OpenCV capture, torchvision transforms and eager Torch, with the model's weights."""
-    import cv2
+def user_script(model: StoredModel, source: Path) -> None:
+    """OpenCV, torchvision transforms and eager Torch, with the encoder at its usual size."""
     import torch
     from torchvision import transforms
 
-    network = ReferenceProbes.of(model).encoder().network
-    recipe = model.manifest.preprocessing
+    from fewsight.toolkit.encoders.loading import load_encoder
+
+    encoder = load_encoder(model.manifest.encoder.name)
+    network, recipe = encoder.network, encoder.preprocessing
     prepare = transforms.Compose(
         [
             transforms.ToPILImage(),
@@ -36,11 +40,20 @@ def user_script(model: StoredModel, clip: Path) -> None:
     prototypes = torch.tensor(
         class_means(taught.embeddings[:, : network.num_features], taught.labels)
     )
-    capture = cv2.VideoCapture(str(clip))
     with torch.inference_mode():
-        while (read := capture.read())[0]:
-            embedding = network(prepare(cv2.cvtColor(read[1], cv2.COLOR_BGR2RGB))[None])
+        for frame in frames_of(source):
+            embedding = network(prepare(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB))[None])
             print(int(torch.cosine_similarity(embedding, prototypes).argmax()), flush=True)
+
+
+def frames_of(source: Path) -> Iterator[cv2.typing.MatLike]:
+    if source.is_dir():
+        pictures = (cv2.imread(str(path)) for path in sorted(source.iterdir()))
+        yield from (picture for picture in pictures if picture is not None)
+        return
+    capture = cv2.VideoCapture(str(source))
+    while (read := capture.read())[0]:
+        yield read[1]
 
 
 def bare_engine(model: StoredModel, clip: Path, workers: int) -> None:

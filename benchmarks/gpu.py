@@ -11,21 +11,27 @@ import json
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 
+import measuring
 import numpy as np
 import timm
 import torch
 import typer
+from PIL import Image
 from safetensors.torch import save_file
 from torch.nn import functional
 
 from fewsight.export.precision.reference_probes import ReferenceProbes
 from fewsight.runtime import AdaptOptions, adapt
-from fewsight.runtime.commands.bench import bench
+from fewsight.runtime.adaptation.embedding import embed_exactly
+from fewsight.runtime.adaptation.view_plan import ViewPlanner
+from fewsight.runtime.commands.bench import bench, throughput
+from fewsight.runtime.inference.batching import batched
+from fewsight.runtime.inference.loaded_model import LoadedModel
 from fewsight.toolkit import EpisodeOptions
 from fewsight.toolkit.common.arrays import Integers, Pixels
 from fewsight.toolkit.common.devices import choose_device, describe_device, repeatable
@@ -35,6 +41,7 @@ from fewsight.toolkit.encoders import few_shot
 from fewsight.toolkit.encoders.encoder import Encoder
 from fewsight.toolkit.encoders.loading import untrained_encoder
 from fewsight.toolkit.evaluation.stage_two import EmbeddedSplit, StageTwo, Task
+from fewsight.toolkit.model.examples import Examples
 from fewsight.toolkit.model.starting_point import StartingPoint
 from fewsight.toolkit.model.storage import StoredModel
 from fewsight.toolkit.training.feeding import Runner
@@ -47,13 +54,19 @@ ROUNDS = 3
 
 def main(device: str = "cuda", tests: bool = True, steps: int = 300, seconds: float = 2) -> None:
     """`--device cpu --no-tests --steps 2` only shows that this script works."""
-    chosen = choose_device(device)
+    chosen, start = choose_device(device), time.perf_counter()
     print(f"{describe_device(chosen)}, Torch {torch.__version__}", flush=True)
     command = [sys.executable, "-m", "pytest", "-q", "-m", "gpu"]
     failed = tests and subprocess.run(command, cwd=Path(__file__).parents[1]).returncode
     time_stage_two(chosen, steps)
     for architecture in ARCHITECTURES:
-        time_engines(architecture, chosen, seconds)
+        with TemporaryDirectory() as scratch:
+            model = time_engines(architecture, Path(scratch), chosen, seconds)
+            time_batching(model, seconds)
+            time_views(model)
+            if architecture.startswith("vit"):
+                time_detector(Path(scratch), chosen)
+    print(f"\nAll this took {time.perf_counter() - start:.0f} s.")
     raise typer.Exit(bool(failed))
 
 
@@ -66,43 +79,85 @@ def patterns(classes: int, each: int, side: int) -> Pixels:
     return pixels
 
 
-def seconds_of(work: Callable[[], object]) -> float:
-    """`work` ends by reading a result, which waits for the GPU."""
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
-def time_engines(architecture: str, device: torch.device, seconds: float) -> None:
+def time_engines(architecture: str, scratch: Path, device: torch.device, seconds: float) -> Path:
+    """Leave the weights in `scratch`, and return the model that was adapted with them."""
     torch.manual_seed(0)
     settings = ARCHITECTURES[architecture]
     # By default every residual branch starts at zero, which would hide its errors.
     arguments = {"img_size": 224, "init_values": 0.1} if settings else {"zero_init_last": False}
     network = timm.create_model(architecture, num_classes=0, **arguments)
     recipe = {"input_size": [3, 224, 224], "mean": [0.5] * 3, "std": [0.25] * 3} | settings
-    with TemporaryDirectory() as scratch:
-        save_file(network.state_dict(), Path(scratch, "model.safetensors"))
-        config = {"architecture": architecture, "pretrained_cfg": recipe}
-        Path(scratch, "config.json").write_text(json.dumps(config))
-        examples = {str(n): list(pictures) for n, pictures in enumerate(patterns(WAYS, SHOTS, 224))}
-        report = adapt(
-            examples, Path(scratch, "model"), AdaptOptions(encoder=scratch, mode="instant")
-        )
-        probes = ReferenceProbes.of(StoredModel.open(report.path))
-        found = bench(probes, seconds)
+    save_file(network.state_dict(), scratch / "model.safetensors")
+    config = {"architecture": architecture, "pretrained_cfg": recipe}
+    (scratch / "config.json").write_text(json.dumps(config))
+    examples = {str(n): list(pictures) for n, pictures in enumerate(patterns(WAYS, SHOTS, 224))}
+    report = adapt(examples, scratch / "model", AdaptOptions(encoder=scratch, mode="instant"))
+    probes = ReferenceProbes.of(StoredModel.open(report.path))
+    found = bench(probes, seconds)
     network.to(device).eval()
 
     @torch.inference_mode()
     def eager() -> object:
+        """It ends by reading the result, which waits for the GPU."""
         pixels = torch.tensor(probes.pixels[:1], device=device).permute(0, 3, 1, 2)
         return network((pixels / 255 - 0.5) / 0.25).cpu()
 
-    baseline = 1000 * median([seconds_of(eager) for _ in range(20 + int(50 * seconds))][10:])
+    baseline = 1000 * measuring.seconds(eager, 20 + int(50 * seconds))
     best = min((m for m in found.measurements if m.agrees), key=lambda m: m.p50_ms)
     print(f"\n{architecture}; auto takes {report.engine}\n{found}")
     print(
         f"Eager FP32 Torch: {baseline:.2f} ms. The best takes {best.p50_ms / baseline:.2f} of that."
     )
+    return report.path
+
+
+def time_batching(folder: Path, seconds: float) -> None:
+    """Four cameras ask at once."""
+    stored = StoredModel.open(folder)
+    model, pixels = LoadedModel.of(stored, "auto", "auto"), stored.arrays("probes")["pixels"]
+    rates = []
+    for backend in (model.engine.backend, batched(model).engine.backend):
+        with ThreadPoolExecutor(4) as cameras:
+            rates.append(sum(cameras.map(throughput, [backend] * 4, [pixels] * 4, [seconds] * 4)))
+    print(f"Four cameras: {rates[0]:.0f} crops/s, and {rates[1] / rates[0]:.2f} times that batched")
+
+
+def time_views(folder: Path) -> None:
+    """`adapt` embeds its views in FP32 on the CPU. This shows what the engine could save."""
+    stored = StoredModel.open(folder)
+    planner, model = ViewPlanner(Examples.read(stored), 0), LoadedModel.of(stored, "auto", "auto")
+    start, views = time.perf_counter(), np.stack(list(planner.pixels(planner.training("any"))))
+    making = time.perf_counter() - start
+    exact = measuring.seconds(lambda: embed_exactly(stored.path("graph"), views, "Embedding"), 1)
+    engine = measuring.seconds(lambda: model.embed_each(list(views)), 1)
+    print(f"{len(views)} views: made in {making:.1f} s and embedded in {exact:.1f} s,", end=" ")
+    print(f"where {model.engine} takes {engine:.1f} s")
+
+
+def time_detector(weights: Path, device: torch.device) -> None:
+    (boxed := weights / "boxed").mkdir()
+    (boxed / "classes.txt").write_text("\n".join(map(str, range(WAYS))))
+    for number, things in enumerate(patterns(WAYS, SHOTS, 48).swapaxes(0, 1)):
+        scene, labels = np.full((480, 480, 3), 120, np.uint8), ""
+        for label, thing in enumerate(things):
+            x, y = 24 + 90 * label, 24 + 90 * ((label + number) % WAYS)
+            scene[y : y + 48, x : x + 48] = thing
+            labels += f"{label} {(x + 24) / 480} {(y + 24) / 480} 0.1 0.1\n"
+        Image.fromarray(scene).save(boxed / f"{number}.png")
+        (boxed / f"{number}.txt").write_text(labels)
+    options = AdaptOptions(encoder=weights, mode="instant", device=str(device))
+    learning = measuring.seconds(lambda: adapt(boxed, weights / "finder", options), 1)
+    models = [
+        LoadedModel.of(StoredModel.open(weights / "finder"), *choice)
+        for choice in (("auto", "auto"), ("torch", "fp32"))
+    ]
+    counts = [len(model.find(scene)) for model in models]
+    ours, plain = (measuring.seconds(partial(model.find, scene), 10) for model in models)
+    print(f"Adapting with a detector takes {learning:.0f} s. {models[0].detector.open()} finds")
+    print(
+        f"{counts[0]} of {WAYS} things in {1000 * ours:.1f} ms, which is {ours / plain:.2f} of the"
+    )
+    print(f"time in which FP32 Torch finds {counts[1]}.")
 
 
 def time_stage_two(device: torch.device, steps: int) -> None:

@@ -6,7 +6,7 @@ import platform
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -27,6 +27,16 @@ class Timing:
     rate: float  # lines a second, from the first line to the last
     seconds: float
     megabytes: float  # VmHWM, read as each line arrives
+
+
+def seconds(work: Callable[[], object], times: int) -> float:
+    """The median."""
+    taken = []
+    for _ in range(times):
+        start = time.perf_counter()
+        work()
+        taken.append(time.perf_counter() - start)
+    return median(taken)
 
 
 def time_process(command: Command) -> Timing:

@@ -68,6 +68,7 @@ def main(
     scratch: Path,
     mode: Annotated[Mode, typer.Option()] = "head",
     encoder: str = DEFAULT_ENCODER,
+    size: int | None = None,
     settings: str = SETTINGS,
     changes: Annotated[str, typer.Option(help=f"Any of: {' '.join(CHANGES)}")] = "none",
     keep: Annotated[float | None, typer.Option(help="Calibrate to keep this share.")] = None,
@@ -81,7 +82,9 @@ def main(
         if baseline:
             rows[setting].append(task.figures(*simpleshot(task, scratch)))
             continue
-        recognizer = taught(task, scratch, AdaptOptions(mode=mode, encoder=encoder), keep)
+        recognizer = taught(
+            task, scratch, AdaptOptions(mode=mode, encoder=encoder, size=size), keep
+        )
         for change in changes.split():
             truths, results = asked(task, recognizer, change)
             pairs = list(zip(truths, results, strict=True))
@@ -109,7 +112,8 @@ def taught(task: Task, scratch: Path, options: AdaptOptions, keep: float | None)
     }
     start = time.perf_counter()
     report = adapt(examples, scratch / "model", options)
-    print(f"adapt took {time.perf_counter() - start:.0f} s: {report.orientation}", flush=True)
+    chosen = f"{report.orientation}, as at {report.effective_size} px, {report.engine}"
+    print(f"adapt took {time.perf_counter() - start:.0f} s: {chosen}", flush=True)
     if keep:
         calibrate(report.path, Target(aim="keep", share=keep), None)
     return Recognizer.load(report.path)

@@ -147,7 +147,7 @@ class Recognizer:
     def embed(self, pictures: Picture | Sequence[Picture]) -> Floats:
         """The encoder's embedding of one picture, or a row for each of several.
 
-        Embeddings are comparable by cosine among models with the same, untuned encoder and size.
+        Embeddings are comparable by cosine among models with the same `size` and untuned encoder.
         """
         model = self._folder.current
         if not are_several(pictures):

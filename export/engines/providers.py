@@ -45,7 +45,7 @@ class Cpu(_GraphRunner):
         super().__init__(probes, platform.machine())
 
     def fallback_orders(self, precision: str) -> list[FallbackOrder]:
-        int8: FallbackOrder = (variants.DYNAMIC, variants.BLOCKWISE)
+        int8: FallbackOrder = (variants.DYNAMIC, variants.DYNAMIC_LATER, variants.BLOCKWISE)
         if variants.is_convolutional(self._probes):
             int8 = tuple(variants.STATICS)
         return _cpu_fallback_orders(precision, int8)

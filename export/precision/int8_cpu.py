@@ -21,9 +21,9 @@ from ..graph.fusion import CONTRIB, Graph, absorb_affine, fuse_attention
 from ..graph.session import INPUT, CpuSession, open_session, quiet_options
 from ..graph.simplify import simplified
 
-# A transformer's first block. On plain backgrounds its tokens differ by less than a step of INT8:
-# quantising it too takes DINOv2's cosine to FP32 on handwriting from 0.99 to 0.87.
-_EXACT_PRODUCTS = 4
+_PRODUCTS_A_BLOCK = 4
+# Without VNNI, a pair of products can overflow. This much headroom gave the least error there.
+_LARGEST_BY_COLUMN = 100
 
 # Without VNNI, sums of signed weights can overflow. Seven bits cannot, but are coarse; unsigned
 # weights cannot either, but are slower.
@@ -39,15 +39,20 @@ def quantize_statically(graph: Path, pictures: Pixels, weights: Weights) -> byte
         return _unsigned(quantized) if weights == "unsigned" else quantized.read_bytes()
 
 
-def quantize_products(graph: Path, blockwise: bool, any_batch: bool) -> bytes:
-    """For transformers, whose activations are quantised as they come."""
+def quantize_products(graph: Path, blockwise: bool, any_batch: bool, exact: float = 0) -> bytes:
+    """For transformers, whose activations are quantised as they come.
+
+    The first block stays FP32, or the first share `exact` of them. On plain backgrounds their
+    tokens differ by less than a step of INT8: quantising them all takes DINOv2's cosine to FP32 on
+    handwriting from 0.99 to 0.87.
+    """
     if any_batch:
         model = simplified(graph.read_bytes())
     else:
         with scratch_folder() as scratch:
             _fold_constants(graph, folded := Path(scratch, "folded.onnx"), weights_apart=True)
             model = onnx.load(_with_fused_attention(folded))
-    model = _quantize_products(model, blockwise)  # This frees the FP32 weights.
+    model = _quantize_products(model, blockwise, exact)  # This frees the FP32 weights.
     return bytes(model.SerializeToString())
 
 
@@ -112,12 +117,13 @@ def _with_fused_attention(folded: Path) -> Path:
     return folded
 
 
-def _quantize_products(model: onnx.ModelProto, blockwise: bool) -> onnx.ModelProto:
+def _quantize_products(model: onnx.ModelProto, blockwise: bool, exact: float) -> onnx.ModelProto:
     """Turn each product with a weight matrix into one that quantises its input as it runs."""
     graph = Graph(model)
     matrices = {name for name, values in graph.weights.items() if values.ndim == 2}
     products = [n for n in graph.nodes if n.op_type == "MatMul" and n.input[1] in matrices]
-    for node in products[_EXACT_PRODUCTS:]:
+    exact_blocks = max(1, int(exact * len(products) / _PRODUCTS_A_BLOCK))
+    for node in products[exact_blocks * _PRODUCTS_A_BLOCK :]:
         block = math.gcd(len(graph.weights[node.input[1]]), 128)
         if blockwise and block < 16:
             continue
@@ -136,7 +142,7 @@ def _quantize_products(model: onnx.ModelProto, blockwise: bool) -> onnx.ModelPro
 def _by_column(node: onnx.NodeProto, matrix: Floats) -> tuple[Any, Floats]:
     """One range for each weight column, and one for the whole input."""
     node.op_type = "DynamicQuantizeMatMul"
-    scales = _scales(matrix, axis=0)
+    scales = _scales(matrix, 0, _LARGEST_BY_COLUMN)
     return np.round(matrix / scales).astype(np.int8), scales
 
 
@@ -147,10 +153,10 @@ def _by_block(node: onnx.NodeProto, matrix: Floats, block: int) -> tuple[Any, Fl
     settings = {"K": inputs, "N": outputs, "bits": 8, "block_size": block, "accuracy_level": 4}
     node.attribute.extend(helper.make_attribute(*item) for item in settings.items())
     blocks = matrix.T.reshape(outputs, -1, block)
-    scales = _scales(blocks, axis=2)
+    scales = _scales(blocks, 2, 127)
     return (np.round(blocks / scales[..., None]) + 128).astype(np.uint8), scales
 
 
-def _scales(weights: Floats, axis: int) -> Floats:
-    scales: Floats = np.maximum(np.abs(weights).max(axis=axis), np.float32(1e-12)) / 127
+def _scales(weights: Floats, axis: int, largest: int) -> Floats:
+    scales: Floats = np.maximum(np.abs(weights).max(axis=axis), np.float32(1e-12)) / largest
     return scales

@@ -15,13 +15,14 @@ from .reference_probes import ReferenceProbes
 if TYPE_CHECKING:
     from .int8_cpu import Weights
 
-REVISION = 4  # raise when the same model would be converted or judged differently
+REVISION = 5  # raise when the same model would be converted or judged differently
 
 FP32, FP16 = "fp32", "fp16"
 SYMMETRIC, WEIGHTS = "int8 (symmetric)", "int8 (weights)"
 STATIC, STATIC_7BIT = "int8 (static)", "int8 (static, 7-bit weights)"
 STATIC_UNSIGNED = "int8 (static, unsigned weights)"
 DYNAMIC, BLOCKWISE = "int8 (dynamic)", "int8 (blockwise)"
+DYNAMIC_LATER = "int8 (dynamic, later blocks)"
 STATICS: dict[str, Weights] = {STATIC: "signed", STATIC_7BIT: "7-bit", STATIC_UNSIGNED: "unsigned"}
 CALIBRATED = (SYMMETRIC, *STATICS)
 
@@ -71,8 +72,9 @@ def derive(probes: ReferenceProbes, variant: str, any_batch: bool = False) -> by
         raise UsageError("INT8 needs typical pictures, and this model has none. Give --pictures.")
     if variant in STATICS:
         return int8_cpu.quantize_statically(probes.graph(), probes.calibration, STATICS[variant])
-    if variant in (DYNAMIC, BLOCKWISE):
-        return int8_cpu.quantize_products(probes.graph(), variant == BLOCKWISE, any_batch)
+    if variant in (DYNAMIC, DYNAMIC_LATER, BLOCKWISE):
+        exact = 0.25 if variant == DYNAMIC_LATER else 0
+        return int8_cpu.quantize_products(probes.graph(), variant == BLOCKWISE, any_batch, exact)
     graph = probes.graph().read_bytes()
     if variant == WEIGHTS:
         return quantize_weights(graph)

@@ -130,6 +130,12 @@ class ModelDraft:
         Classes keep the ids and fields that the folder's model gave them, or else the `pooled`.
         """
         head, point = self.calibrated()
+        if 0 < 2 * (then := rest["adaptation"].classes) <= len(self.names):
+            note = (
+                f"How closely it looks was chosen for {then} classes, and there are now "
+                f"{len(self.names)}. Adapt it again."
+            )
+            point = point.model_copy(update={"notes": (*point.notes, note)})
         earlier = [writer.current, *pooled] if writer.current else pooled
         ids, next_id = assign_ids(self.names, next(iter(earlier), None))
         data: dict[str, dict[str, str]] = {name: {} for name in self.names}

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ...export.graph.exported_encoder import ExportedEncoder, pretrained_graph, trained_graph
+from ...export.graph.patches import with_patch
 from ...export.graph.weights import replace_weights
 from ...toolkit.choices import DEFAULT_ENCODER
 from ...toolkit.common.arrays import Pixels
@@ -25,6 +26,7 @@ from ...toolkit.model.storage import MANIFEST, StoredModel, TrainedModel
 from .base_set import list_base
 from .detector.learning import LearntDetector
 from .options import AdaptOptions
+from .patch_choice import with_automatic_patch
 from .reading import ExampleSource, list_examples, read_examples, require_within_limits
 
 _OF_NEW_MODELS = {
@@ -58,10 +60,10 @@ def from_examples(source: ExampleSource, options: AdaptOptions) -> AdaptInputs:
     names, pictures = list_examples(source, options.unknown, options.empty)
     base = None if options.base is None else list_base(options.base, names, options.seed)
     if options.start is None:
-        encoder, start = (
-            pretrained_graph(os.fspath(options.encoder or DEFAULT_ENCODER), options.size),
-            None,
-        )
+        name, start = os.fspath(options.encoder or DEFAULT_ENCODER), None
+        encoder = pretrained_graph(name, options.size)
+        if options.size is None and options.recipe != "paper":
+            encoder = with_automatic_patch(encoder)
     else:
         (model := TrainedModel.open(options.start)).require_size(options.size)
         encoder, start = (
@@ -73,7 +75,7 @@ def from_examples(source: ExampleSource, options: AdaptOptions) -> AdaptInputs:
 
 
 def from_model(source: ExampleSource, options: AdaptOptions) -> AdaptInputs:
-    """With the encoder as it was before any tuning."""
+    """With the encoder as it was before any tuning, and with its native patches."""
     if isinstance(source, Mapping) or not _is_model(source):
         raise UsageError("Say where to store the model, with -o; or give a model to teach again.")
     if flags := [
@@ -93,9 +95,12 @@ def from_model(source: ExampleSource, options: AdaptOptions) -> AdaptInputs:
     graph = model.path("graph").read_bytes()
     if "original_weights" in manifest.files:
         graph = replace_weights(graph, model.arrays("original_weights"))
+    encoder = ExportedEncoder(graph, manifest.encoder, manifest.preprocessing)
+    if "patch_weights" in manifest.files and (native := manifest.encoder.native_patch):
+        encoder = with_patch(encoder, model.arrays("patch_weights"), native)
     stored, names = Examples.read(model), manifest.labels
     return AdaptInputs(
-        encoder=ExportedEncoder(graph, manifest.encoder, manifest.preprocessing),
+        encoder=encoder,
         start=model.starting_point(),
         names=names,
         examples=stored,

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from ...toolkit.choices import Mode, OrientationOption, RecipeName
+from ...toolkit.choices import MAX_SIZE, MIN_SIZE, Mode, OrientationOption, RecipeName
 from ...toolkit.common.devices import require_device_name
 from ...toolkit.common.errors import UsageError
 from ...toolkit.common.validation import Help, StrPath, check_fields
-from ...toolkit.options import Device, Seed, Size
+from ...toolkit.options import Device, Seed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +30,13 @@ class AdaptOptions:
     start: Annotated[
         StrPath | None, Help("A model that `fewsight train` made.", flag="--from", metavar="STAGE1")
     ] = None
-    size: Size = None
+    size: Annotated[
+        int | None,
+        Help(
+            "Side of the encoder's picture.  [default: for DINOv2, what the examples need]",
+            (MIN_SIZE, MAX_SIZE),
+        ),
+    ] = None
     mode: Annotated[
         Mode | None,
         Help(

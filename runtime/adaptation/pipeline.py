@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...export.engines.selection import open_engine
+from ...export.graph.patches import patch_weights
 from ...export.graph.weights import read_weights, replace_weights
 from ...export.precision.reference_probes import DetectorProbes, ReferenceProbes
 from ...toolkit.common.arrays import Arrays
@@ -21,6 +22,7 @@ from .draft import ModelDraft
 from .fitting.modes import fit_model
 from .inputs import AdaptInputs, from_examples, from_model, from_models
 from .options import AdaptOptions
+from .patch_choice import with_chosen_patch
 from .probes import make_probes
 from .reading import ExampleSource
 from .report import AdaptReport
@@ -62,9 +64,19 @@ def adapt(
     else:
         require_model_target(folder := Path(output), Manifest)
         inputs = from_examples(examples, options)
+    native = inputs.encoder
+    inputs = replace(inputs, encoder=with_chosen_patch(native, inputs.examples))
     draft, adaptation, tuned_weights = fit_model(inputs)
-    detector = learn_detector(inputs.encoder, inputs.examples, options, inputs.detector)
-    model = _store(folder, replace(inputs, detector=detector), draft, adaptation, tuned_weights)
+    detector = learn_detector(native, inputs.examples, options, inputs.detector)
+    originals = {}
+    if tuned_weights:
+        weights = read_weights(inputs.encoder.graph)
+        originals["original_weights"] = {name: weights[name] for name in tuned_weights}
+    if inputs.encoder is not native:
+        originals["patch_weights"] = patch_weights(native)
+        adaptation = adaptation.model_copy(update={"classes": len(inputs.names)})
+    inputs = replace(inputs, detector=detector)
+    model = _store(folder, inputs, draft, adaptation, tuned_weights, originals)
     if detector:
         open_engine(DetectorProbes.read(model))
     engine = open_engine(ReferenceProbes.of(model))
@@ -77,7 +89,9 @@ def _store(
     draft: ModelDraft,
     adaptation: Adaptation,
     tuned_weights: Arrays,
+    originals: dict[str, Arrays],
 ) -> StoredModel:
+    """`originals` are, by role, the weights that adapting again starts from."""
     encoder = inputs.encoder
     probes = make_probes(inputs.pixels[inputs.examples.labels >= 0], adaptation.seed)
     graph = replace_weights(encoder.graph, tuned_weights) if tuned_weights else encoder.graph
@@ -90,9 +104,7 @@ def _store(
         }
         if inputs.start:
             files["start"] = writer.add_arrays(inputs.start.to_arrays())
-        if tuned_weights:
-            original = read_weights(encoder.graph)
-            files["original_weights"] = writer.add_arrays({n: original[n] for n in tuned_weights})
+        files |= {role: writer.add_arrays(arrays) for role, arrays in originals.items()}
         described = {"encoder": encoder.spec, "preprocessing": encoder.preprocessing}
         if detector := inputs.detector:
             described["detector"] = detector.spec

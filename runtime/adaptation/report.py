@@ -33,6 +33,7 @@ class AdaptReport:
     unreadable: tuple[str, ...]
     orientation: Orientation = "upright"  # whether it has learnt things at any angle
     has_detector: bool = False
+    effective_size: int | None = None  # The encoder works as on a picture of this side.
 
     @classmethod
     def of(
@@ -54,4 +55,5 @@ class AdaptReport:
             unreadable=tuple(unreadable),
             orientation=knowledge.kernel.orientation if knowledge.kernel else "upright",
             has_detector=manifest.detector is not None,
+            effective_size=manifest.encoder.effective_size(manifest.preprocessing.size),
         )

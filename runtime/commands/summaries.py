@@ -26,6 +26,7 @@ def adapt_summary(report: AdaptReport) -> str:
         ("model", f"{report.path} ({report.model})"),
         ("classes", f"{len(report.classes)}, from {sum(report.classes.values())} examples"),
         ("mode", report.mode),
+        ("detail", f"as at {report.effective_size} px"),
         ("orientation", _ORIENTATIONS[report.orientation]),
         *([("detector", _DETECTOR)] if report.has_detector else []),
         *([("engine", report.engine)] if report.engine else []),
@@ -38,9 +39,12 @@ def adapt_summary(report: AdaptReport) -> str:
 def model_summary(model: StoredModel | TrainedModel) -> str:
     manifest = model.manifest
     megabytes = sum(file.size for file in manifest.files.values()) / 1e6
+    size = manifest.preprocessing.size
+    effective = manifest.encoder.effective_size(size)
+    detail = f", with the detail of {effective} px" if effective != size else ""
     rows = [
         ("model", f"{manifest.id}, format {manifest.format_version}, {megabytes:.1f} MB"),
-        ("encoder", f"{manifest.encoder.name}, {manifest.preprocessing.size} px"),
+        ("encoder", f"{manifest.encoder.name}, {size} px{detail}"),
     ]
     if isinstance(manifest, TrainedManifest):
         return table([*rows, *_training(manifest.training)])

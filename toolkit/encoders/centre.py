@@ -25,9 +25,8 @@ def default_centre(depth: int) -> Centre:
 def with_centre(stages: Stages, network: Any, centre: Centre) -> Stages:
     """The pooled patches travel on as a first token, so that each stage passes one tensor."""
     tokens, *blocks, pooled = stages.chain
-    rows, columns = (torch.linspace(-1, 1, side) for side in network.patch_embed.grid_size)
-    bell = torch.exp(-(rows[:, None] ** 2 + columns**2) / (2 * centre.width**2)).flatten()
-    shares = torch.cat([torch.zeros(network.num_prefix_tokens), bell / bell.sum()])
+    bell = torch.from_numpy(centre.shares(*network.patch_embed.grid_size))
+    shares = torch.cat([torch.zeros(network.num_prefix_tokens), bell])
     chain = [
         tokens,
         *blocks[: centre.block - 1],

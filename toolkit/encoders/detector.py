@@ -75,7 +75,8 @@ def build_detector(
     Its last stage is the `DetectorHead`, so `trunk(pixels, 1)` gives the feature maps.
     """
     is_own = any(name.startswith("network.detector.") for name in weights)
-    plain = encoder.model_copy(update={"centre": None})
+    native = encoder.with_patch(encoder.native_patch) if encoder.native_patch else encoder
+    plain = native.model_copy(update={"centre": None, "native_patch": None})
     backbone = rebuild_encoder(plain, preprocessing, {} if is_own else weights)
     network: Any = backbone.network
     if "img_size" in encoder.arguments:

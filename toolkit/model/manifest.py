@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, cast
 
+import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from ..choices import Mode, Orientation, RecipeName
+from ..common.arrays import Floats
 from ..common.files import digest
 from .head import Pooling
 from .preprocessing import Preprocessing
@@ -28,6 +30,12 @@ class Centre(Record):
     width: PositiveFloat  # the bell's deviation, in half sides of the picture
     weight: PositiveFloat  # its length, in lengths of the class token
 
+    def shares(self, rows: int, columns: int) -> Floats:
+        """Of each patch in the pooling, row by row."""
+        down, across = (np.linspace(-1, 1, side, dtype=np.float32) for side in (rows, columns))
+        bell: Floats = np.exp(-(down[:, None] ** 2 + across**2) / (2 * self.width**2)).ravel()
+        return bell / bell.sum()
+
 
 class EncoderSpec(Record):
     """Enough to build the network again, without its weights and without a hub."""
@@ -37,6 +45,19 @@ class EncoderSpec(Record):
     arguments: dict[str, bool | int | float | list[int]] = Field(default_factory=dict)
     centre: Centre | None = None
     dimension: PositiveInt
+    native_patch: PositiveInt | None = None  # as pretrained, if `adapt` chooses the patch size
+
+    @property
+    def patch(self) -> int:
+        """Of a vision transformer."""
+        return cast(int, self.arguments["patch_size"])
+
+    def with_patch(self, patch: int) -> EncoderSpec:
+        return self.model_copy(update={"arguments": self.arguments | {"patch_size": patch}})
+
+    def effective_size(self, size: int) -> int:
+        """The side of the picture that would have as many native patches as one of `size` has."""
+        return size // self.patch * self.native_patch if self.native_patch else size
 
 
 class DetectorSpec(Record):
@@ -107,6 +128,7 @@ class Adaptation(Record):
     mode: Mode
     recipe: RecipeName = "default"
     base_classes: NonNegativeInt = 0  # above 0 for OAL-OFL
+    classes: NonNegativeInt = 0  # for which a larger patch was chosen
     seed: int
     device: str
     tuned_blocks: NonNegativeInt

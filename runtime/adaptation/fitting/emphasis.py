@@ -23,7 +23,7 @@ def choose_emphasis(centre: Centre | None, embeddings: Floats, labels: Integers)
     if centre is None or len(counts) < 2 or counts.max() < 2:
         return None
     choices = np.stack([gains_for(centre, weight, embeddings.shape[1]) for weight in WEIGHTS])
-    found = np.array([_separation(unit(embeddings * gains), labels) for gains in choices])
+    found = np.array([separation(unit(embeddings * gains), labels) for gains in choices])
     gains: Floats = choices[found >= found.max() - TOLERANCE * abs(found.max())][-1]
     return gains
 
@@ -33,7 +33,7 @@ def gains_for(centre: Centre, weight: float, dimension: int) -> Floats:
     return np.array([1, weight / centre.weight], np.float32).repeat(dimension // 2)
 
 
-def _separation(points: Floats, labels: Integers) -> float:
+def separation(points: Floats, labels: Integers) -> float:
     """How many deviations nearer an example is to the rest of its class than to the next class."""
     counts, means = np.bincount(labels)[labels], class_means(points, labels)
     rest = counts[:, None].astype(np.float32) * means[labels] - points

@@ -40,7 +40,7 @@ def carried_over(before: ModelDraft, after: ModelDraft, start: StartingPoint | N
         class_means(old.project(earlier.embeddings), earlier.labels),
     )
     means, counts = class_means(points, taught.labels), np.bincount(taught.labels)
-    is_same = (was >= 0) & (means == old_means[was]).all(axis=1)
+    is_same = (was >= 0) & np.isclose(means, old_means[was], atol=1e-6).all(axis=1)
 
     def normalised(rows: Floats) -> Floats:
         return start.normalised(rows) if start else unit(rows)

@@ -47,7 +47,7 @@ def test_other_work_on_the_device_does_not_decide_which_graph_is_faster(monkeypa
 
     monkeypatch.setattr(trial, "time", SimpleNamespace(perf_counter=lambda: sum(steps)))
 
-    assert trial._seconds([backend(3), backend(2)], [None]) == [3, 2]
+    assert trial._seconds([backend(0.03), backend(0.02)], [None]) == pytest.approx([0.03, 0.02])
 
 
 def test_int8_that_disagrees_is_left_by_auto_and_refused_by_name(model, monkeypatch):

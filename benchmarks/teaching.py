@@ -1,0 +1,134 @@
+"""What it costs to teach, change and load a model. Needs Linux and an otherwise idle machine."""
+
+from __future__ import annotations
+
+import os
+import resource
+import shutil
+import subprocess
+import sys
+import time
+from functools import partial
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
+
+import numpy as np
+import typer
+from measuring import FEWSIGHT, machine, seconds, time_process
+
+from fewsight.runtime import Recognizer, adapt, add_examples, calibrate, rename_class
+from fewsight.runtime.adaptation.draft import ModelDraft
+from fewsight.runtime.adaptation.embedding import embed_exactly
+from fewsight.runtime.adaptation.fitting.kernel_fitting import fit_kernel
+from fewsight.runtime.adaptation.view_plan import MOST_VIEWS
+from fewsight.toolkit.data.folders import find_classes
+from fewsight.toolkit.model.examples import Examples
+from fewsight.toolkit.model.storage import StoredModel
+from fewsight.toolkit.model.views import Views
+
+SHOTS = 10
+
+
+def main(data: Path, classes: int = 20, shots: int = 5, rounds: int = 3) -> None:
+    print(machine())
+    found = list(find_classes(data / "grocery" / "examples").items())
+    with TemporaryDirectory() as scratch:
+        known = {name: paths[:shots] for name, paths in found[:classes]}
+        model = adapt(known, Path(scratch, "model")).path
+        print(f"\n{classes} classes of {shots}")
+        first_load(model, found[0][1])
+        editing(model, found[0][1][0], rounds)
+        adding(model, found[classes][1][:5], rounds)
+        beside_busy_processes(dict(found[:5]), Path(scratch, "other"))
+        many(StoredModel.open(model), 1000, rounds)
+
+
+def first_load(model: Path, pictures: list[Path]) -> None:
+    with patch.dict(os.environ, FEWSIGHT_CACHE=str(model.with_name("cache"))):
+        first, later = (time_process([FEWSIGHT, "run", model, *pictures, "--json"]) for _ in "12")
+    for name, timing in (("The first load", first), ("A later one", later)):
+        print(f"{name} answers after {timing.first_line:.1f} s, within {timing.megabytes:.0f} MB")
+
+
+def editing(model: Path, picture: Path, rounds: int) -> None:
+    """From the call until a loaded model answers by the change."""
+    recognizer, numbers = Recognizer.load(model), count(1)
+
+    def rename() -> None:
+        rename_class(model, recognizer.labels[0], f"name {next(numbers)}")
+        recognizer.refresh()
+
+    def move_threshold() -> None:
+        calibrate(model, keep=0.5 + next(numbers) / 1000)
+        recognizer.refresh()
+
+    one = seconds(lambda: recognizer.predict(picture), 10 * rounds)
+    for name, change in (("A rename", rename), ("A new threshold", move_threshold)):
+        taken = seconds(change, 3 * rounds)
+        print(f"{name} takes {1000 * taken:.0f} ms, as long as {taken / one:.1f} recognitions")
+
+
+def adding(model: Path, pictures: list[Path], rounds: int) -> None:
+    copy, stored, times = model.with_name("copy"), StoredModel.open(model), []
+    for _ in range(rounds):
+        shutil.rmtree(copy, ignore_errors=True)
+        recognizer, start = Recognizer.load(shutil.copytree(model, copy)), time.perf_counter()
+        add_examples(copy, "new", pictures)
+        recognizer.refresh()
+        added = time.perf_counter() - start
+        before, after = (ModelDraft.read(m).views for m in (stored, StoredModel.open(copy)))
+        assert before
+        assert after
+        new = len(set(after.identities()) - set(before.identities()))
+        embed = partial(embed_exactly, stored.path("graph"), Examples.read(stored).pixels()[:new])
+        times.append((added, seconds(partial(embed, "Embedding"), 1)))
+    added, embedded = np.median(times, axis=0)
+    print(f"A lesson of 5 pictures takes {added:.2f} s, {added / embedded:.2f} times as long as")
+    print(f"loading the FP32 graph and embedding its {new} views")
+
+
+def beside_busy_processes(classes: dict[str, list[Path]], model: Path) -> None:
+    for name, paths in classes.items():
+        (folder := model.with_name("examples") / name).mkdir(parents=True)
+        for path in paths[:5]:
+            shutil.copy(path, folder)
+    command = [str(FEWSIGHT), "adapt", str(folder.parent), "-o", str(model)]
+    time_process(command)  # It fills the cache.
+    alone = time_process(command).seconds
+    busy = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in "12"]
+    try:
+        beside = time_process(command).seconds
+    finally:
+        for process in busy:
+            process.kill()
+    print(
+        f"adapt takes {alone:.0f} s, and {beside / alone:.2f} times that beside two busy processes"
+    )
+
+
+def many(model: StoredModel, count: int, rounds: int) -> None:
+    """Random embeddings stand in, since their values change neither time nor memory."""
+    draft, random = ModelDraft.read(model), np.random.default_rng(0)
+    assert draft.kernel
+    pictures = np.concatenate([np.arange(count * SHOTS), np.arange(MOST_VIEWS) % count * SHOTS])
+    numbers, labels = (np.arange(len(pictures)) >= count * SHOTS).astype(int), pictures // SHOTS
+    centres, noise = (
+        random.standard_normal((n, draft.head.shape[1]), "f4") for n in (count, len(labels))
+    )
+    start = time.perf_counter()
+    views = Views.unscored(pictures, numbers, labels, centres[labels] + noise)
+    head, _ = fit_kernel(views, draft.kernel, model.manifest.encoder.centre)
+    print(f"\n{count} classes of {SHOTS}: fit and calibration {time.perf_counter() - start:.1f} s")
+    picture, recognizer = draft.examples.pixels()[0], Recognizer.load(model.folder)
+    frame = seconds(lambda: recognizer.predict(picture), 10 * rounds)
+    scoring = seconds(lambda: head.score(noise[:1]).probabilities, 50 * rounds)
+    megabytes = sum(array.nbytes for array in head.to_arrays().values()) / 1e6
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+    print(f"The head takes {1000 * scoring:.2f} ms, {scoring / frame:.1%} of a frame")
+    print(f"It holds {megabytes:.0f} MB; this process has peaked at {peak:.0f} MB")
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,73 @@
+"""Finding from the examples how few patches the encoder needs to tell them apart."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...export.graph.exported_encoder import ExportedEncoder
+from ...export.graph.patches import patch_weights, with_patch
+from ...toolkit.common.arrays import Integers
+from ...toolkit.model.examples import Examples, picture_hash
+from ...toolkit.model.head import unit
+from .embedding import embed_exactly
+from .fitting.emphasis import gains_for, separation
+
+NATIVE_PATCH, NATIVE_SIZE = 14, 224
+PATCHES = (17, 20, 28)  # as at 182, 154 and 112 pixels
+# Of the separation. Each 4% of it cost about a point of AUROC, on six picture sets.
+ALLOWED_LOSS = 0.08
+_LEAST_ALLOWED = 0.03  # deviations; classes that are hardly apart have little to lose
+_CENTRE_WEIGHT = 1.5
+_MOST_CLASSES, _MOST_A_CLASS = 24, 5
+_ENOUGH_CLASSES, _ENOUGH_EXAMPLES = 5, 20
+
+
+def with_automatic_patch(encoder: ExportedEncoder) -> ExportedEncoder:
+    """Mark a pretrained DINOv2 as one whose patch size is to be chosen."""
+    spec = encoder.spec
+    if spec.centre and (spec.patch, encoder.preprocessing.size) == (NATIVE_PATCH, NATIVE_SIZE):
+        return replace(encoder, spec=spec.model_copy(update={"native_patch": NATIVE_PATCH}))
+    return encoder
+
+
+def with_chosen_patch(encoder: ExportedEncoder, examples: Examples) -> ExportedEncoder:
+    """The largest patch up to which the classes stay nearly as far apart as with the native one."""
+    classes = int(examples.labels.max()) + 1
+    # With one class, all that matters is what no example shows, such as a small defect.
+    if encoder.spec.native_patch is None or classes == 1:
+        return encoder
+    native, (sample, labels) = patch_weights(encoder), _sample(examples)
+    if len(np.unique(labels)) < 2:
+        return with_patch(encoder, native, PATCHES[0])
+    pixels = sample.pixels()
+
+    def separation_by(candidate: ExportedEncoder) -> float:
+        assert candidate.spec.centre
+        size = candidate.spec.effective_size(NATIVE_SIZE)
+        embeddings = embed_exactly(candidate.graph, pixels, f"Trying {size} pixels")
+        gains = gains_for(candidate.spec.centre, _CENTRE_WEIGHT, embeddings.shape[1])
+        return separation(unit(embeddings * gains), labels)
+
+    full, chosen = separation_by(encoder), encoder
+    is_enough = labels.max() + 1 >= _ENOUGH_CLASSES and len(labels) >= _ENOUGH_EXAMPLES
+    for patch in PATCHES if is_enough else PATCHES[:1]:
+        candidate = with_patch(encoder, native, patch)
+        if full - separation_by(candidate) > max(ALLOWED_LOSS * full, _LEAST_ALLOWED):
+            break
+        chosen = candidate
+    return chosen
+
+
+def _sample(examples: Examples) -> tuple[Examples, Integers]:
+    """Some examples of some classes that have several, whatever their order; and new labels."""
+    members: dict[int, list[int]] = {}
+    hashes = [picture_hash(picture) for picture in examples.pictures]
+    for row in np.argsort(hashes).tolist():
+        if (label := int(examples.labels[row])) >= 0:
+            members.setdefault(label, []).append(row)
+    several = [rows[:_MOST_A_CLASS] for rows in members.values() if len(rows) > 1]
+    rows = [row for own in several[:_MOST_CLASSES] for row in own]
+    sample = examples.keeping(np.isin(np.arange(len(hashes)), rows))
+    return sample, np.unique(sample.labels, return_inverse=True)[1]
