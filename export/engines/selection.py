@@ -12,6 +12,7 @@ from ...toolkit.common.arrays import Floats
 from ...toolkit.common.errors import FewsightError, UnavailableError
 from ...toolkit.common.progress import log
 from ...toolkit.common.validation import validated
+from ...toolkit.model.head import unit
 from ..graph.comparison import FP32_TOLERANCE, relative_error
 from ..precision.reference_probes import ReferenceProbes
 from ..precision.variants import FP32
@@ -39,11 +40,18 @@ class Engine:
 
     def agrees_with(self, probes: ReferenceProbes) -> bool:
         """Whether it also serves this version of its model."""
+        return disagreement(probes, self.variant, self._of(probes)) is None
+
+    def largest_distance(self, probes: ReferenceProbes) -> float:
+        """By cosine, between its embedding of a probe and FP32's."""
+        return 1 - float((unit(self._of(probes)) * unit(probes.reference)).sum(axis=1).min())
+
+    def _of(self, probes: ReferenceProbes) -> Floats:
         if (embeddings := self._embeddings.get(probes.pixels_key)) is None:
             embeddings = self.backend.embed(probes.pixels)
             self._embeddings.clear()
             self._embeddings[probes.pixels_key] = embeddings
-        return disagreement(probes, self.variant, embeddings) is None
+        return embeddings
 
 
 class _DisagreementError(FewsightError):

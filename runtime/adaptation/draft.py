@@ -158,7 +158,7 @@ class ModelDraft:
             "operating_point": point,
             "files": files,
         }
-        writer.commit(Manifest(**rest | changed))
+        writer.commit(Manifest.model_validate(rest | changed))
 
     def _scoring(self) -> Scoring:
         if isinstance(head := self.head, PrototypeHead):

@@ -123,7 +123,7 @@ def read_examples(
     outcomes = track(outcomes, "Reading examples", len(entries))
     pixels = np.empty((len(entries), preprocessing.size, preprocessing.size, 3), np.uint8)
     labels: list[int] = []
-    sources, frames, unreadable = [], [], []
+    sources, frames, unreadable = [], [], list[str]()
     seen: dict[bytes, tuple[int, str]] = {}
     for number, ((label, picture), outcome) in enumerate(zip(entries, outcomes, strict=True), 1):
         owner = f" (of {names[label]!r})" if label >= 0 else ""

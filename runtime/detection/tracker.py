@@ -172,7 +172,9 @@ class InstanceTracker(Tracker):
                 if not t.misses
             )
             if found.score >= _SURE_SCORE and not is_double:
-                self.tracks.append(Track(found.box, found.area, *[time] * 4, found.colour))  # type: ignore[arg-type]
+                self.tracks.append(
+                    Track(found.box, found.area, time, time, time, time, found.colour)
+                )
         return ended
 
 

@@ -34,7 +34,7 @@ def count_region(model: Classifier, region: NamedRegion, things: Sequence[Result
     """It passes with just the expected things. A thing is in the region that holds its centre."""
     assert isinstance(region.expect, dict)
     own = tuple(thing for thing in things if thing.box and _holds(region.box, thing.box))
-    lacking, surplus = Counter[str | None](region.expect.copy()), []  # type: ignore[arg-type]
+    lacking, surplus = Counter[str | None](region.expect.copy()), []
     for thing in own:
         lacking[thing.label] -= 1
         surplus += [thing] if lacking[thing.label] < 0 else []
@@ -43,7 +43,8 @@ def count_region(model: Classifier, region: NamedRegion, things: Sequence[Result
 
 
 def _holds(region: Box | None, box: Box) -> bool:
-    return region is None or covered_share((*centre(box).astype(int).tolist(), 1, 1), region) > 0
+    x, y = centre(box).astype(int).tolist()
+    return region is None or covered_share((x, y, 1, 1), region) > 0
 
 
 def region_pixels(pixels: Pixels, name: str, box: Box | None) -> Pixels:

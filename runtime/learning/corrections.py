@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,10 +14,10 @@ from typing import Literal, get_args
 import numpy as np
 from filelock import FileLock
 
+from ...export.precision.reference_probes import ReferenceProbes
 from ...toolkit.common.arrays import Floats
 from ...toolkit.common.errors import FewsightError, UsageError
-from ...toolkit.data.pictures import read_picture
-from ...toolkit.model.examples import EMPTY, UNKNOWN, Examples, compressed, picture_key
+from ...toolkit.model.examples import EMPTY, UNKNOWN, Examples, picture_key
 from ...toolkit.model.storage import StoredModel
 from ..adaptation import editing
 from ..adaptation.reading import checked_name
@@ -115,8 +115,7 @@ def learn(
         )
         stored = StoredModel.open(folder)
         examples = Examples.read(stored)
-        copies = _copies(stored, examples, journal, list(embeddings), claim)
-        outcomes = _judged(model, stored, examples, entries, embeddings, copies, claim, force)
+        outcomes = _judged(model, stored, examples, entries, embeddings, claim, force)
         if learnt := [o.event_id for o in outcomes if o.outcome == "learnt"]:
             over = _over_budget(examples, _label_of(claim, stored), claim, len(learnt))
             pictures = {id: [best] for id in learnt if (best := best_picture(journal, id))}
@@ -149,30 +148,19 @@ def as_files(pictures: Mapping[str, Sequence[bytes]]) -> Iterator[list[Path]]:
         yield files
 
 
-def _copies(
-    stored: StoredModel, examples: Examples, journal: Journal, ids: Sequence[str], claim: Correction
-) -> set[str]:
-    """The events whose very picture the class has. INT8 embeddings can be too coarse to show it."""
-    held = set(examples.keeping(examples.labels == _label_of(claim, stored)).pictures)
-    resize = stored.manifest.preprocessing.resize
-    pictures = ((id, best_picture(journal, id)) for id in ids)
-    return {id for id, best in pictures if best and compressed(resize(read_picture(best))) in held}
-
-
 def _judged(
     model: LoadedModel,
     stored: StoredModel,
     examples: Examples,
     entries: Sequence[Entry],
     embeddings: Mapping[str, Floats],
-    copies: Collection[str],
     claim: Correction,
     force: bool,
 ) -> list[CorrectionOutcome]:
     space, label = ExampleSpace.of(stored, examples), _label_of(claim, stored)
     sources, verdicts = set(examples.sources), dict[str, CorrectionOutcome]()
     for entry in entries:
-        if _source_of(id := entry.event_id) in sources or id in copies:
+        if _source_of(id := entry.event_id) in sources:
             verdicts[id] = CorrectionOutcome(id, "noted", "It is an example already.")
         elif id not in embeddings:
             verdicts[id] = CorrectionOutcome(id, "noted", "The journal has no picture of it.")
@@ -183,7 +171,8 @@ def _judged(
         elif not force and (reason := space.contradiction(embeddings[id], label)):
             verdicts[id] = CorrectionOutcome(id, "held", reason)
     offered = {id: embedding for id, embedding in embeddings.items() if id not in verdicts}
-    for id in space.worth_adding(offered, label, BUDGETS[claim.status]):
+    noise = 2 * model.engine.largest_distance(ReferenceProbes.of(stored))
+    for id in space.worth_adding(offered, label, BUDGETS[claim.status], noise):
         verdicts[id] = CorrectionOutcome(id, "learnt")
     repeat = "The examples already show how it looks."
     return [

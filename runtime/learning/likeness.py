@@ -63,8 +63,13 @@ class ExampleSpace:
         """Rows that look alike, the most typical of each group first."""
         return group_alike(unit(embeddings), CLOSE * self.class_size, FAR * self.class_size)
 
-    def worth_adding(self, offered: Mapping[str, Floats], label: int, most: int) -> list[str]:
-        """Up to `most` that stand for the others best, with no near-duplicate of an example."""
+    def worth_adding(
+        self, offered: Mapping[str, Floats], label: int, most: int, noise: float = 0
+    ) -> list[str]:
+        """Up to `most` that stand for the others best, with no near-duplicate of an example.
+
+        `noise` is how far the engine may put a picture from where the examples' FP32 would.
+        """
         if not offered:
             return []
         ids, vectors = list(offered), unit(np.stack(list(offered.values())))
@@ -72,7 +77,7 @@ class ExampleSpace:
         # From each offered picture to the nearest example, as the chosen ones join them.
         gaps = (1 - vectors @ self.vectors[self.labels == label].T).min(axis=1, initial=2)
         chosen: list[int] = []
-        while len(chosen) < most and (is_new := gaps > DUPLICATE * self.spacing).any():
+        while len(chosen) < most and (is_new := gaps > DUPLICATE * self.spacing + noise).any():
             gains = np.maximum(gaps - between, 0).sum(axis=1)
             chosen.append(best := int(np.where(is_new, gains, -1).argmax()))
             gaps = np.minimum(gaps, between[best])

@@ -76,7 +76,9 @@ def annotate(pixels: Pixels, overlays: Sequence[Overlay], caption: str = "") -> 
             pen.rectangle(
                 (x, y, x + width - 1, y + height - 1), outline=colour, width=size // 8 + 1
             )
-        if words := ": ".join(filter(None, [overlay.region, result and answer_of(result)])):
+        if words := ": ".join(
+            filter(None, [overlay.region, answer_of(result) if result else None])
+        ):
             name, font = drawable(printable(words), size)
             text = f"{name} {percent(result.confidence)}" if result and result.label else name
             length, tall = pen.textlength(text, font) + size, 1.5 * size

@@ -61,4 +61,6 @@ class Tracking:
 
     def _begin(self) -> None:
         self._watcher = watcher_for(self._model, None, self._options)
-        self._count, self._time, self._overlays = 0, -math.inf, list[Overlay]()
+        self._count: int = 0
+        self._time: float = -math.inf
+        self._overlays: list[Overlay] = []

@@ -89,7 +89,7 @@ class Learner:
         if not (claim.label and shown):
             return self._record(entries, claim, "There is no model yet.")
         with as_files({id: self._journal.pictures(id) for id in shown}) as files:
-            self._editor.teach(claim.label, dict.fromkeys(files, "The picture"))
+            self._editor.teach({claim.label.strip(): dict.fromkeys(files, "The picture")})
         noted = self._record(entries, claim, "The others were enough for a first lesson.")
         return [
             CorrectionOutcome(o.event_id, "learnt") if o.event_id in shown else o for o in noted

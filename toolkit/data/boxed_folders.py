@@ -21,6 +21,7 @@ from .pictures import read_picture
 
 _LABEL_FOLDERS = ("annotations", "labels", "obj_train_data")
 _NAME_FILES = ("classes.txt", "obj.names", "_darknet.labels", "labels.txt")
+_FAULTS = (ValueError, TypeError, IndexError, AttributeError, OverflowError, SyntaxError)
 _LARGEST_FILE = 200 * 10**6  # bytes
 
 Thing = tuple[str, Corners]  # its class
@@ -247,7 +248,7 @@ def _bytes_of(file: Path) -> bytes:
 
 @contextmanager
 def _naming(file: Path, *more: type[Exception]) -> Iterator[None]:
-    faults = (ValueError, TypeError, IndexError, AttributeError, OverflowError, SyntaxError, *more)
+    faults: tuple[type[Exception], ...] = (*_FAULTS, *more)
     try:
         yield
     except KeyError as error:

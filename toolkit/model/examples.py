@@ -7,6 +7,7 @@ import json
 import re
 import zipfile
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -77,16 +78,14 @@ class Examples:
 
     def keeping(self, wanted: Mask) -> Examples:
         rows = np.flatnonzero(wanted)
-        return Examples(
-            **{name: getattr(self, name)[rows] for name in _ARRAYS},
-            **{name: [getattr(self, name)[row] for row in rows] for name in _LISTS},  # type: ignore[arg-type]
-        )
+        columns: dict[str, Any] = {name: getattr(self, name)[rows] for name in _ARRAYS}
+        columns |= {name: [getattr(self, name)[row] for row in rows] for name in _LISTS}
+        return Examples(**columns)
 
     def plus(self, more: Examples) -> Examples:
-        return Examples(
-            **{n: np.concatenate([getattr(self, n), getattr(more, n)]) for n in _ARRAYS},
-            **{name: getattr(self, name) + getattr(more, name) for name in _LISTS},
-        )
+        joined: dict[str, Any] = {n: getattr(self, n) + getattr(more, n) for n in _LISTS}
+        joined |= {n: np.concatenate([getattr(self, n), getattr(more, n)]) for n in _ARRAYS}
+        return Examples(**joined)
 
     def pixels(self) -> Pixels:
         return np.stack(list(map(decoded, self.pictures)))

@@ -112,7 +112,7 @@ def _paste_ground(
     """Move pieces of bare ground about, so that the edge of a pasting is no sign of a thing."""
     side = len(canvas)
     for _ in range(4):
-        _, mask, _ = _altered(things[random.integers(len(things))], side, random)
+        _, mask, _ = _altered(things[int(random.integers(len(things)))], side, random)
         extent = np.array(mask.shape[::-1])
         source = random.integers(0, side - extent + 1)
         target = (source + extent * random.uniform(-1, 1, 2)).astype(int).clip(0, side - extent)
@@ -132,7 +132,7 @@ def _paste_things(
     for _ in range(4 * _MOST_PASTED):
         if len(corners) >= wanted or covered > _MOST_COVERED * side**2:
             break
-        pixels, mask, box = _altered(things[random.integers(len(things))], side, random)
+        pixels, mask, box = _altered(things[int(random.integers(len(things)))], side, random)
         extent, middle = np.array(mask.shape[::-1]), random.uniform(0, side, 2)
         if corners and random.random() < 0.65:
             other, angle = corners[random.integers(len(corners))], random.uniform(0, 2 * np.pi)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ def cell_targets(corners: Floats, side: int) -> Floats:
     return np.hstack([bells.max(axis=1)[:, None], corners[bells.argmax(axis=1)]]).astype(np.float32)
 
 
-def train_head(head: Any, features: Tensor, corners: list[Floats], seed: int) -> None:
+def train_head(head: Any, features: Tensor, corners: Sequence[Floats], seed: int) -> None:
     """Train a `DetectorHead`. `features` is changed, and `corners` are shares of the pictures."""
     device, random = features.device, torch.Generator().manual_seed(seed)
     mean = features.mean(dim=(0, 2, 3), keepdim=True)
@@ -50,7 +51,7 @@ def train_head(head: Any, features: Tensor, corners: list[Floats], seed: int) ->
         kept = torch.rand(len(rows), features.shape[1], 1, 1, generator=random) > 0.2
         output = head(features[rows].mul_(kept.to(device) / 0.8))
         optimiser.zero_grad()
-        _loss(output.unflatten(1, (CHANNELS, -1)).mT, targets[rows], centres, side).backward()  # type: ignore[no-untyped-call]
+        _loss(output.unflatten(1, (CHANNELS, -1)).mT, targets[rows], centres, side).backward()
         optimiser.step()
         schedule.step()
     with torch.no_grad():  # The first layer takes over the standardising.
