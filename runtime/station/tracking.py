@@ -25,6 +25,10 @@ class Tracking:
         last_events = tracking.finish()
     """
 
+    _count: int
+    _time: float
+    _overlays: list[Overlay]
+
     def __init__(self, model: CurrentModel, options: WatchOptions) -> None:
         self._model, self._options = model, options
         self._begin()
@@ -61,6 +65,4 @@ class Tracking:
 
     def _begin(self) -> None:
         self._watcher = watcher_for(self._model, None, self._options)
-        self._count: int = 0
-        self._time: float = -math.inf
-        self._overlays: list[Overlay] = []
+        self._count, self._time, self._overlays = 0, -math.inf, []

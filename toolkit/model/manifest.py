@@ -33,8 +33,8 @@ class Centre(Record):
     def shares(self, rows: int, columns: int) -> Floats:
         """Of each patch in the pooling, row by row."""
         down, across = (np.linspace(-1, 1, side, dtype=np.float32) for side in (rows, columns))
-        bell: Floats = np.exp(-(down[:, None] ** 2 + across**2) / (2 * self.width**2)).ravel()
-        return bell / bell.sum()
+        bell = np.exp(-(down[:, None] ** 2 + across**2) / (2 * self.width**2)).ravel()
+        return cast(Floats, bell / bell.sum())
 
 
 class EncoderSpec(Record):
