@@ -15,6 +15,7 @@ from fewsight.toolkit.encoders import loading
 from support.catalogue import patterned
 from support.clips import save_clip, table
 from support.drawing import save_classes, swatch, swatches
+from support.scenes import save_coco, scattered
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -52,6 +53,9 @@ def desk(tmp_path_factory, transformer, stage_one):
         loose = {"photos": "red", "pears": "yellow", "others": (90, 90, 90)}
         save_classes(root, {n: [swatch(c, s) for s in range(20, 25)] for n, c in loose.items()})
         Image.fromarray(swatch("red", 30)).save(root / "photo.jpg")
+        save_coco(root / "boxed", list(map(scattered, range(9))))
+        save_coco(root / "boxed-test", list(map(scattered, range(9, 12))))
+        Image.fromarray(table(("red", 20, 20), ("green", 90, 60))).save(root / "tray.jpg")
         crossing = [table()] * 2 + [table(("yellow", x, 40)) for x in range(0, 175, 5)]
         shutil.copy(save_clip(root / "belt.mp4", crossing), root / "clip.mp4")
         splits = {"train": range(32), "val": range(32, 36), "test": range(36, 46)}
@@ -80,6 +84,19 @@ def test_the_commands_of_a_page_work_in_its_order(page, desk, tmp_path, monkeypa
         assert not app(shortened, standalone_mode=False), arguments
     for program in blocks(page, "python"):
         exec(program, {})
+
+
+@pytest.mark.slow
+def test_the_robot_recipe_counts_a_tray_and_reports_each_passing_thing(
+    desk, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(shutil.copytree(desk, tmp_path / "desk", symlinks=True))
+    save_clip(Path("belt.mp4"), [table(("blue", x, 40)) for x in range(-30, 175, 5)])
+
+    exec(blocks(ROOT / "docs" / "embedding.md", "python")[0], names := {})
+
+    assert sorted(thing.label for thing in names["things"]) == ["green", "red"]
+    assert capsys.readouterr().out.endswith("['blue']\n")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

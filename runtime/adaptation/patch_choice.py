@@ -15,10 +15,10 @@ from .embedding import embed_exactly
 from .fitting.emphasis import gains_for, separation
 
 NATIVE_PATCH, NATIVE_SIZE = 14, 224
-PATCHES = (17, 20, 28)  # as at 182, 154 and 112 pixels
+PATCHES = (17, 20, 22)  # as at 182, 154 and 140 pixels
 # Of the separation. Each 4% of it cost about a point of AUROC, on six picture sets.
 ALLOWED_LOSS = 0.08
-_LEAST_ALLOWED = 0.03  # deviations; classes that are hardly apart have little to lose
+_LEAST_SEPARATION = 0.3  # Classes that are hardly apart cannot show what they would lose.
 _CENTRE_WEIGHT = 1.5
 _MOST_CLASSES, _MOST_A_CLASS = 24, 5
 _ENOUGH_CLASSES, _ENOUGH_EXAMPLES = 5, 20
@@ -51,10 +51,12 @@ def with_chosen_patch(encoder: ExportedEncoder, examples: Examples) -> ExportedE
         return separation(unit(embeddings * gains), labels)
 
     full, chosen = separation_by(encoder), encoder
+    if full < _LEAST_SEPARATION:
+        return encoder
     is_enough = labels.max() + 1 >= _ENOUGH_CLASSES and len(labels) >= _ENOUGH_EXAMPLES
     for patch in PATCHES if is_enough else PATCHES[:1]:
         candidate = with_patch(encoder, native, patch)
-        if full - separation_by(candidate) > max(ALLOWED_LOSS * full, _LEAST_ALLOWED):
+        if separation_by(candidate) < (1 - ALLOWED_LOSS) * full:
             break
         chosen = candidate
     return chosen

@@ -10,6 +10,7 @@ import pytest
 from fewsight.export import ExportOptions, export_model
 from fewsight.runtime import AdaptOptions, Recognizer, adapt
 from fewsight.runtime.adaptation import editing
+from fewsight.toolkit.model.examples import Examples
 from fewsight.toolkit.model.storage import StoredModel
 
 FORMAT = Path(__file__).with_name("format-1")
@@ -90,3 +91,21 @@ def test_a_model_of_the_second_format_gives_the_same_answers_and_is_edited(tmp_p
     assert Recognizer.load(model).predict(FORMAT / "pictures" / "red.png").class_id == 2
     editing.rollback(model, 1)
     assert_answers(model, answers["first version"])
+
+
+def test_a_model_of_the_third_format_finds_the_same_things_and_is_adapted_again(tmp_path):
+    stored = FORMAT.with_name("format-3")
+    model = shutil.copytree(stored / "adapted", tmp_path / "adapted")
+    answers = json.loads((stored / "answers.json").read_text())
+    assert_answers(model, answers["adapted"])
+
+    for engine in ("cpu", "torch"):
+        things = Recognizer.load(model, engine=engine, precision="fp32").find(stored / "tray.png")
+        assert [thing.label for thing in things] == [thing["label"] for thing in answers["tray"]]
+        np.testing.assert_allclose(
+            [thing.box for thing in things], [thing["box"] for thing in answers["tray"]], atol=1
+        )
+    frames = set(Examples.read(StoredModel.open(model)).frames)
+    assert adapt(model, None, AdaptOptions(mode="instant")).has_detector
+    assert set(Examples.read(StoredModel.open(model)).frames) == frames
+    assert len(frames) == 6

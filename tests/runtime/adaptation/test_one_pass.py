@@ -54,7 +54,9 @@ def found(model, frames):
 def touching(frames):
     """Without the belt between the apple and the broccoli."""
     cuts = (np.clip(564 - 17 * number, 0, 305) for number in range(50))
-    return [np.hstack([f[:, :cut], f[:, cut + 175 :]]) for f, cut in zip(frames, cuts, strict=False)]
+    return [
+        np.hstack([f[:, :cut], f[:, cut + 175 :]]) for f, cut in zip(frames, cuts, strict=False)
+    ]
 
 
 def panning(frames):
