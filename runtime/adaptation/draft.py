@@ -147,10 +147,11 @@ class ModelDraft:
         files["head"] = writer.add_arrays(head.to_arrays())
         if self.views:
             files["views"] = writer.add_arrays(vars(self.views))
+        is_only_calibrated = "scoring" in rest and rest["files"]["examples"] == files["examples"]
         oldest = KERNEL_FORMAT if self.kernel else FIRST_FORMAT
         changed = {
             "format_version": FORMAT_VERSION if files.keys() & {"frames", "detector"} else oldest,
-            "scoring": self._scoring(),
+            "scoring": rest["scoring"] if is_only_calibrated else self._scoring(),
             "classes": tuple(
                 ClassEntry(id=i, name=name, examples=n, data=data[name]) for i, name, n in classes
             ),

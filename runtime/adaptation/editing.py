@@ -173,7 +173,7 @@ def _edit(
     StoredModel.open(folder)  # Taking the lock would make a folder that is not there.
     with writing(folder, Manifest) as writer:
         model = StoredModel.open(folder)
-        fields, embed = dict(model.manifest), Embedder(model.path("graph"))
+        fields, embed = dict(model.manifest), Embedder(lambda: model.path("graph"))
         draft = change(model, before := ModelDraft.read(model), embed)
         if draft.examples is not before.examples:
             draft = _refitted(model, before, draft, embed)

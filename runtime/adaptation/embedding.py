@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from ...toolkit.common.progress import track
 class Embedder:
     """Loads the graph when it is first needed, and only once."""
 
-    def __init__(self, graph: bytes | Path) -> None:
+    def __init__(self, graph: bytes | Path | Callable[[], Path]) -> None:
         self._graph = graph
 
     def __call__(self, pictures: Iterable[Pixels], count: int, description: str) -> Floats:
@@ -28,7 +28,7 @@ class Embedder:
 
     @cached_property
     def _backend(self) -> CpuBackend:
-        return CpuBackend(self._graph)
+        return CpuBackend(self._graph() if callable(self._graph) else self._graph)
 
 
 def embed_exactly(graph: bytes | Path, pixels: Pixels, description: str) -> Floats:
