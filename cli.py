@@ -23,6 +23,7 @@ from .runtime.web.options import ServeOptions
 from .toolkit.choices import EngineName, Precision
 from .toolkit.common.errors import UsageError, user_message
 from .toolkit.common.flags import RefusingRepeats, with_flags
+from .toolkit.common.parallel import let_idle_threads_sleep
 from .toolkit.common.progress import is_rank_zero, log
 from .toolkit.common.terminal import Notices, guarded
 from .toolkit.common.text import printable
@@ -544,6 +545,7 @@ def show(result: str | dict[str, object]) -> None:
 
 def main() -> None:
     """Run a command; a fault that the user can mend ends it without a traceback."""
+    let_idle_threads_sleep()
     warnings.filterwarnings("ignore", "Image size")  # Pillow's limit is below ours.
     log.handlers, log.propagate = [Notices()], False
     log.setLevel(logging.INFO if is_rank_zero() else logging.ERROR)
