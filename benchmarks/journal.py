@@ -7,18 +7,16 @@ MODEL is any model; the slower its encoder, the smaller the cost. DATA holds
 from __future__ import annotations
 
 import random
-import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from datetime import datetime, timedelta, timezone
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 
 import typer
-from measuring import FEWSIGHT, Command, interleaved, machine
+from measuring import FEWSIGHT, Command, interleaved, machine, seconds
 from PIL import Image
 
 from fewsight.runtime.journal.entries import Filter, NewEntry
@@ -78,12 +76,7 @@ def drawn_entries(count: int) -> Iterator[NewEntry]:
 
 
 def milliseconds(work: Callable[[], object], repeats: int) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return 1000 * median(times)
+    return 1000 * seconds(work, repeats)
 
 
 def stream_cost(model: Path, clip: Path, scratch: Path, rounds: int) -> None:

@@ -5,9 +5,13 @@ import sys
 import pytest
 
 PROGRAM = """
-from fewsight.toolkit.common.parallel import let_idle_threads_sleep
-let_idle_threads_sleep()
-import torch
+import sys
+from fewsight import cli
+sys.argv[1:] = ["--version"]
+try:
+    cli.main()
+finally:
+    import torch
 """
 
 
