@@ -16,8 +16,8 @@ from .fitting.emphasis import gains_for, separation
 
 NATIVE_PATCH, NATIVE_SIZE = 14, 224
 PATCHES = (17, 20, 22)  # as at 182, 154 and 140 pixels
-# Of the separation. Each 4% of it cost about a point of AUROC, on six picture sets.
-ALLOWED_LOSS = 0.08
+# Of the separation. Each 3 to 5% of it cost about a point of AUROC, on six picture sets.
+ALLOWED_LOSS = 0.05
 _LEAST_SEPARATION = 0.3  # Classes that are hardly apart cannot show what they would lose.
 _CENTRE_WEIGHT = 1.5
 _MOST_CLASSES, _MOST_A_CLASS = 24, 5

@@ -76,7 +76,7 @@ def _refuse_split_level(root: Path, folders: list[Path]) -> None:
     if not folders or any(folder.name.lower() not in SPLIT_NAMES for folder in folders):
         return
     names = ", ".join(folder.name for folder in folders)
-    if nested := [folder for folder in folders if any(map(Path.is_dir, visible_entries(folder)))]:
+    if nested := [folder for folder in folders if any(map(_is_labelling, visible_entries(folder)))]:
         raise FewsightError(
             f"{root} holds splits ({names}), not classes. Give one of them, such as {nested[0]}."
         )
@@ -85,3 +85,8 @@ def _refuse_split_level(root: Path, folders: list[Path]) -> None:
             f"{root} holds splits ({names}) whose pictures are in no class folders. "
             f"Put each thing's pictures in {folders[0] / '<name>'}/, and give {folders[0]}."
         )
+
+
+def _is_labelling(entry: Path) -> bool:
+    """A class folder, or a file of boxes."""
+    return entry.is_dir() or entry.suffix.lower() in (".json", ".txt", ".xml")

@@ -29,7 +29,7 @@ def taught(folder, encoder, classes, **options):
 @pytest.mark.parametrize(
     ("classes", "shots", "found", "size"),
     [
-        (5, 4, [1, 0.95, 0.93, 0.9], 154),
+        (5, 4, [1, 0.99, 0.96, 0.9], 154),
         (5, 4, [1, 0.9], 224),
         (5, 4, [1, 1, 1, 1], 140),
         (5, 4, [0.1], 224),

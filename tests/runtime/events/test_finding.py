@@ -125,6 +125,18 @@ def test_things_that_touch_are_an_event_each_in_ones_own_loop_as_in_run(finder, 
     assert sorted(event["label"] for event in printed) == ["green", "red"]
 
 
+def test_a_found_thing_is_journalled_with_its_own_crop_and_corrected(finder, tmp_path):
+    model, journal = shutil.copytree(finder, tmp_path / "model"), tmp_path / "journal"
+    clip = save_clip(tmp_path / "tray.mp4", [table(*TRAY)] * 8)
+
+    results = list(Recognizer.load(model).stream(clip, find=True, journal=journal))
+    (stranger,) = (r for r in results if r.event_id and r.status == "unknown")
+    runtime.correct(model, journal, stranger.event_id, "yellow")
+
+    assert len(results) == 8 * len(TRAY)
+    assert named(Recognizer.load(model).find(table(*TRAY))) == ["red", "green", "yellow"]
+
+
 def test_a_region_passes_with_just_the_counts_that_it_expects(finder, tmp_path):
     kit = [("red", 10, 10), ("red", 40, 70), ("green", 70, 20)]
     trays = [kit, kit[1:], [*kit, ("yellow", 80, 80)], [*kit, ("blue", 130, 50)]]

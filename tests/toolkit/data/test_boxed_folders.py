@@ -6,6 +6,7 @@ from PIL import Image
 
 from fewsight.toolkit import FewsightError
 from fewsight.toolkit.data.boxed_folders import find_boxed
+from fewsight.toolkit.data.folders import find_classes
 
 COCO = {
     "images": [{"id": 7, "file_name": "C:\\old\\a.png", "width": 200, "height": 100}],
@@ -87,3 +88,12 @@ def test_boxes_that_were_drawn_on_a_turned_picture_are_not_used(tmp_path):
 
     with pytest.raises(FewsightError, match="on its side"):
         picture.read()
+
+
+def test_a_download_with_splits_says_which_to_give(tmp_path):
+    for split in ("train", "valid"):
+        folder_of(tmp_path / split, EXPORTS["COCO"])
+
+    assert find_boxed(tmp_path) is None
+    with pytest.raises(FewsightError, match=r"Give one of them, such as .*train"):
+        find_classes(tmp_path)
