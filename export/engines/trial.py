@@ -139,13 +139,17 @@ def _recent_failures(path: Path) -> list[str]:
 
 
 def _seconds(backends: Sequence[Backend], pixels: Pixels) -> list[float]:
-    """The least of a few tries each. They take turns, so that other work slows them alike."""
+    """The least of a few tries each. They take turns, so that other work slows them alike.
+
+    On a CPU it is the processor's time, to which waiting for other programs adds nothing.
+    """
+    clock = time.process_time if backends[0].name in ("cpu", "openvino") else time.perf_counter
     least, end = [math.inf] * len(backends), time.perf_counter() + _TIMING_SECONDS
     for count in range(_TIMINGS):
         if count >= _LEAST_TIMINGS and time.perf_counter() > end:
             break
         for place, backend in enumerate(backends):
-            start = time.perf_counter()
+            start = clock()
             backend.embed(pixels[:1])
-            least[place] = min(least[place], time.perf_counter() - start)
+            least[place] = min(least[place], clock() - start)
     return least

@@ -132,7 +132,7 @@ class ModelDraft:
         head, point = self.calibrated()
         if 0 < 2 * (then := rest["adaptation"].classes) <= len(self.names):
             note = (
-                f"How closely it looks was chosen for {then} classes, and there are now "
+                f"Its detail was chosen for {then} classes, and there are now "
                 f"{len(self.names)}. Adapt it again."
             )
             point = point.model_copy(update={"notes": (*point.notes, note)})

@@ -15,7 +15,7 @@ from .embedding import embed_exactly
 from .fitting.emphasis import gains_for, separation
 
 NATIVE_PATCH, NATIVE_SIZE = 14, 224
-PATCHES = (17, 20, 22)  # as at 182, 154 and 140 pixels
+PATCHES = (17, 20)  # as at 182 and 154 pixels; below that, examples understate the loss
 # Of the separation. Each 3 to 5% of it cost about a point of AUROC, on six picture sets.
 ALLOWED_LOSS = 0.05
 _LEAST_SEPARATION = 0.3  # Classes that are hardly apart cannot show what they would lose.

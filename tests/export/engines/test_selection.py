@@ -43,11 +43,25 @@ def test_other_work_on_the_device_does_not_decide_which_graph_is_faster(monkeypa
         def embed(_):
             steps.append(seconds * (4 if len(steps) in busy else 1))
 
-        return SimpleNamespace(embed=embed)
+        return SimpleNamespace(embed=embed, name="cuda")
 
     monkeypatch.setattr(trial, "time", SimpleNamespace(perf_counter=lambda: sum(steps)))
 
     assert trial._seconds([backend(0.03), backend(0.02)], [None]) == pytest.approx([0.03, 0.02])
+
+
+def test_a_cpu_graph_is_not_charged_for_waiting_for_other_programs(monkeypatch):
+    worked, waited = [], []
+
+    def backend(work, wait):
+        return SimpleNamespace(
+            embed=lambda _: (worked.append(work), waited.append(wait)), name="cpu"
+        )
+
+    clocks = {"process_time": lambda: sum(worked), "perf_counter": lambda: sum(worked + waited)}
+    monkeypatch.setattr(trial, "time", SimpleNamespace(**clocks))
+
+    assert trial._seconds([backend(3, 0), backend(2, 5)], [None]) == [3, 2]
 
 
 def test_int8_that_disagrees_is_left_by_auto_and_refused_by_name(model, monkeypatch):
