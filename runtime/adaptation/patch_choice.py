@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from ...export.graph.exported_encoder import ExportedEncoder
 from ...export.graph.patches import patch_weights, with_patch
-from ...toolkit.common.arrays import Integers
+from ...toolkit.common.arrays import Integers, Pixels
 from ...toolkit.model.examples import Examples, picture_hash
 from ...toolkit.model.head import unit
 from .embedding import embed_exactly
@@ -19,6 +20,8 @@ PATCHES = (17, 20)  # as at 182 and 154 pixels; below that, examples understate 
 # Of the separation. Each 3 to 5% of it cost about a point of AUROC, on six picture sets.
 ALLOWED_LOSS = 0.05
 _LEAST_SEPARATION = 0.3  # Classes that are hardly apart cannot show what they would lose.
+# Small and soft pictures lose nothing by shrinking, so a loss that they show is mostly chance.
+_SOFT, _ALLOWED_IF_SOFT = 0.08, 0.12  # the second in deviations
 _CENTRE_WEIGHT = 1.5
 _MOST_CLASSES, _MOST_A_CLASS = 24, 5
 _ENOUGH_CLASSES, _ENOUGH_EXAMPLES = 5, 20
@@ -51,15 +54,26 @@ def with_chosen_patch(encoder: ExportedEncoder, examples: Examples) -> ExportedE
         return separation(unit(embeddings * gains), labels)
 
     full, chosen = separation_by(encoder), encoder
-    if full < _LEAST_SEPARATION:
+    allowed = ALLOWED_LOSS * full
+    if np.median(list(map(fine_share, pixels))) < _SOFT:
+        allowed = max(allowed, _ALLOWED_IF_SOFT)
+    elif full < _LEAST_SEPARATION:
         return encoder
     is_enough = labels.max() + 1 >= _ENOUGH_CLASSES and len(labels) >= _ENOUGH_EXAMPLES
     for patch in PATCHES if is_enough else PATCHES[:1]:
         candidate = with_patch(encoder, native, patch)
-        if separation_by(candidate) < (1 - ALLOWED_LOSS) * full:
+        if separation_by(candidate) < full - allowed:
             break
         chosen = candidate
     return chosen
+
+
+def fine_share(picture: Pixels) -> float:
+    """The share of its edges' energy that the largest patch cannot pass."""
+    spectrum = cv2.dct(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY).astype(np.float32))
+    frequencies = np.maximum.outer(*[np.arange(len(picture))] * 2) / len(picture)
+    energy = np.square(spectrum * frequencies)
+    return float(energy[frequencies >= NATIVE_PATCH / PATCHES[-1]].sum() / (energy.sum() + 1e-9))
 
 
 def _sample(examples: Examples) -> tuple[Examples, Integers]:

@@ -42,10 +42,18 @@ def test_it_takes_no_less_detail_than_the_examples_show_to_suffice(
     encoder, separations, tmp_path, classes, shots, found, size
 ):
     separations += found
+    sharp = {c: [swatch(c, n, (224, 224)) for n in range(shots)] for c in list(COLOURS)[:classes]}
 
-    report = taught(tmp_path, encoder, swatches(list(COLOURS)[:classes], shots))
+    report = taught(tmp_path, encoder, sharp)
 
     assert (report.effective_size, separations) == (size, [])
+
+
+@pytest.mark.parametrize(("found", "size"), [([0.1, 0.05, 0.02], 154), ([1, 0.9, 0.8], 182)])
+def test_small_pictures_may_show_a_larger_loss(encoder, separations, tmp_path, found, size):
+    separations += found
+
+    assert taught(tmp_path, encoder, swatches(COLOURS, 4)).effective_size == size
 
 
 def test_a_given_size_is_kept_also_when_adapting_again(encoder, tmp_path):
