@@ -49,8 +49,9 @@ class Track:
             return False
         box, other = self.box, detection.box
         has_jumped = min(covered_share(box, other), covered_share(other, box)) < 0.5
-        # A sliver at the edge tells little of a thing's colour.
-        is_comparable = 1 / 3 < self.area / detection.area < 3
+        # A sliver at the edge tells little of the colour of the thing that it grows into.
+        has_grown = covered_share(box, other) > 0.9
+        is_comparable = 1 / 3 < self.area / detection.area < 3 and not has_grown
         change = float(np.abs(np.subtract(self.colour, detection.colour)).max())
         return has_jumped and is_comparable and change > _OTHER_COLOUR
 

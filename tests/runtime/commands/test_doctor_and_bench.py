@@ -66,6 +66,7 @@ def test_bench_measures_each_precision_and_names_what_is_missing(model):
         ("torch", "fp32"),
         ("cpu", "fp32"),
         ("cpu", "int8 (dynamic)"),
+        ("cpu", "int8 (dynamic, later blocks)"),
         ("cpu", "int8 (blockwise)"),
         ("openvino", "fp32"),
         ("openvino", "int8 (weights)"),

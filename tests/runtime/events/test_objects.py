@@ -6,7 +6,9 @@ import pytest
 
 from fewsight.runtime import Recognizer, Result
 from fewsight.runtime.detection.background import Background
+from fewsight.runtime.detection.boxes import Detection
 from fewsight.runtime.detection.scene import BackgroundScene
+from fewsight.runtime.detection.tracker import Tracker
 from fewsight.runtime.events import objects
 from fewsight.runtime.inference.loaded_model import LoadedModel
 from fewsight.runtime.sources.frames import Frame
@@ -35,7 +37,7 @@ def test_the_real_conveyor_gives_one_right_event_for_each_thing(data, tmp_path):
     for name, start, end in [("apple", 0.4, 1.4), ("broccoli", 3.2, 4.1)]:
         folder = tmp_path / "examples" / name
         fewsight("capture", clip, "-o", folder, "--objects", "--start", start, "--end", end)
-    fewsight("adapt", tmp_path / "examples", "-o", tmp_path / "model")
+    fewsight("adapt", tmp_path / "examples", "-o", tmp_path / "model", "--no-detector")
     frames = [pixels for _, pixels in read_video(clip)]
     clips = [
         clip,
@@ -51,6 +53,15 @@ def test_the_real_conveyor_gives_one_right_event_for_each_thing(data, tmp_path):
     assert {row["type"] for row in rows} == {"event"}
     assert len({row["event_id"] for row in rows}) == 16
     assert rows[8]["box"][1:] == pytest.approx([2 * n for n in rows[0]["box"][1:]], abs=12)
+
+
+def test_a_sliver_that_grows_and_darkens_stays_one_track():
+    tracker = Tracker()
+    tracker.step([Detection((0, 48, 10, 13), 113, colour=(189, 197, 104))], 0)
+
+    ended = tracker.step([Detection((0, 48, 16, 20), 232, colour=(143, 154, 67))], 0.1)
+
+    assert (ended, [track.sightings for track in tracker.tracks]) == ([], [2])
 
 
 def test_real_cars_are_counted_though_the_exposure_swings(data, model):
