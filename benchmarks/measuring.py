@@ -45,7 +45,7 @@ def time_process(command: Command) -> Timing:
         assert process.stdout is not None
         for _ in process.stdout:
             arrivals.append(time.perf_counter())
-            peak = max(peak, _peak_megabytes(process.pid))
+            peak = max(peak, peak_megabytes(process.pid))
     seconds = time.perf_counter() - start
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
@@ -77,7 +77,7 @@ def machine() -> str:
     return f"{usable_cores()} cores of {next(names, platform.machine())}, {kind} VNNI"
 
 
-def _peak_megabytes(pid: int) -> float:
+def peak_megabytes(pid: int) -> float:
     # A process that has ended but is not yet reaped has no such line.
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return max((int(s.split()[1]) * 1024 / 1e6 for s in lines if s.startswith("VmHWM")), default=0)

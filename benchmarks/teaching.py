@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import os
-import resource
 import shutil
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -16,7 +17,7 @@ from unittest.mock import patch
 
 import numpy as np
 import typer
-from measuring import FEWSIGHT, machine, seconds, time_process
+from measuring import FEWSIGHT, machine, peak_megabytes, seconds, time_process
 
 from fewsight.runtime import Recognizer, adapt, add_examples, calibrate, rename_class
 from fewsight.runtime.adaptation.draft import ModelDraft
@@ -42,7 +43,8 @@ def main(data: Path, classes: int = 20, shots: int = 5, rounds: int = 3) -> None
         editing(model, found[0][1][0], rounds)
         adding(model, found[classes][1][:5], rounds)
         beside_busy_processes(dict(found[:5]), Path(scratch, "other"))
-        many(StoredModel.open(model), 1000, rounds)
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as apart:
+            apart.submit(many, StoredModel.open(model), 1000, rounds).result()
 
 
 def first_load(model: Path, pictures: list[Path]) -> None:
@@ -125,7 +127,7 @@ def many(model: StoredModel, count: int, rounds: int) -> None:
     frame = seconds(lambda: recognizer.predict(picture), 10 * rounds)
     scoring = seconds(lambda: head.score(noise[:1]).probabilities, 50 * rounds)
     megabytes = sum(array.nbytes for array in head.to_arrays().values()) / 1e6
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+    peak = peak_megabytes(os.getpid())
     print(f"The head takes {1000 * scoring:.2f} ms, {scoring / frame:.1%} of a frame")
     print(f"It holds {megabytes:.0f} MB; this process has peaked at {peak:.0f} MB")
 
