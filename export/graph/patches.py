@@ -18,7 +18,16 @@ from ...toolkit.model.manifest import EncoderSpec
 from .exported_encoder import ExportedEncoder
 from .weights import read_weights
 
+NATIVE_PATCH, NATIVE_SIZE = 14, 224
 _KERNEL, _POSITIONS = "network.patch_embed.proj.weight", "network.pos_embed"
+
+
+def with_automatic_patch(encoder: ExportedEncoder) -> ExportedEncoder:
+    """Mark a pretrained DINOv2 as one whose patch size is to be chosen."""
+    spec = encoder.spec
+    if spec.centre and (spec.patch, encoder.preprocessing.size) == (NATIVE_PATCH, NATIVE_SIZE):
+        return replace(encoder, spec=spec.model_copy(update={"native_patch": NATIVE_PATCH}))
+    return encoder
 
 
 def patch_weights(encoder: ExportedEncoder) -> Arrays:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ...export.graph.exported_encoder import ExportedEncoder, pretrained_graph, trained_graph
-from ...export.graph.patches import with_patch
+from ...export.graph.patches import with_automatic_patch, with_patch
 from ...export.graph.weights import replace_weights
 from ...toolkit.choices import DEFAULT_ENCODER
 from ...toolkit.common.arrays import Pixels
@@ -26,7 +26,6 @@ from ...toolkit.model.storage import MANIFEST, StoredModel, TrainedModel
 from .base_set import list_base
 from .detector.learning import LearntDetector
 from .options import AdaptOptions
-from .patch_choice import with_automatic_patch
 from .reading import ExampleSource, list_examples, read_examples, require_within_limits
 
 _OF_NEW_MODELS = {

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import cv2
 import numpy as np
 
 from ...export.graph.exported_encoder import ExportedEncoder
-from ...export.graph.patches import patch_weights, with_patch
+from ...export.graph.patches import NATIVE_PATCH, NATIVE_SIZE, patch_weights, with_patch
 from ...toolkit.common.arrays import Integers, Pixels
 from ...toolkit.model.examples import Examples, picture_hash
 from ...toolkit.model.head import unit
 from .embedding import embed_exactly
 from .fitting.emphasis import gains_for, separation
 
-NATIVE_PATCH, NATIVE_SIZE = 14, 224
 PATCHES = (17, 20)  # as at 182 and 154 pixels; below that, examples understate the loss
 # Of the separation. Each 3 to 5% of it cost about a point of AUROC, on six picture sets.
 ALLOWED_LOSS = 0.05
@@ -25,14 +22,6 @@ _SOFT, _ALLOWED_IF_SOFT = 0.08, 0.12  # the second in deviations
 _CENTRE_WEIGHT = 1.5
 _MOST_CLASSES, _MOST_A_CLASS = 24, 5
 _ENOUGH_CLASSES, _ENOUGH_EXAMPLES = 5, 20
-
-
-def with_automatic_patch(encoder: ExportedEncoder) -> ExportedEncoder:
-    """Mark a pretrained DINOv2 as one whose patch size is to be chosen."""
-    spec = encoder.spec
-    if spec.centre and (spec.patch, encoder.preprocessing.size) == (NATIVE_PATCH, NATIVE_SIZE):
-        return replace(encoder, spec=spec.model_copy(update={"native_patch": NATIVE_PATCH}))
-    return encoder
 
 
 def with_chosen_patch(encoder: ExportedEncoder, examples: Examples) -> ExportedEncoder:
