@@ -38,12 +38,9 @@ def patch_weights(encoder: ExportedEncoder) -> Arrays:
 
 def with_patch(encoder: ExportedEncoder, native: Arrays, patch: int) -> ExportedEncoder:
     """`native` are the `patch_weights` as they were pretrained."""
-    spec, size, native_patch = encoder.spec, encoder.preprocessing.size, native[_KERNEL].shape[-1]
-    changed = spec.with_patch(patch).model_copy(update={"native_patch": native_patch})
-    if patch == spec.patch:
-        return replace(encoder, spec=changed)
+    spec, size = encoder.spec, encoder.preprocessing.size
     old_count, grid = (size // spec.patch) ** 2, size // patch
-    weights = native if patch == native_patch else _resampled(native, patch, grid)
+    weights = native if patch == spec.native_patch else _resampled(native, patch, grid)
     model = onnx.load_from_string(encoder.graph)
     for tensor in model.graph.initializer:
         values = _centre_shares(spec, grid) if tensor.name.endswith(".centre_shares") else None
@@ -56,7 +53,7 @@ def with_patch(encoder: ExportedEncoder, native: Arrays, patch: int) -> Exported
             elif setting.name == "value_ints" and setting.ints in ([old_count], [old_count + 1]):
                 setting.ints[0] += grid**2 - old_count
     del model.graph.value_info[:]
-    return replace(encoder, graph=bytes(model.SerializeToString()), spec=changed)
+    return replace(encoder, graph=bytes(model.SerializeToString()), spec=spec.with_patch(patch))
 
 
 def _resampled(native: Arrays, patch: int, grid: int) -> Arrays:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -78,18 +78,9 @@ class DetectorProbes(ReferenceProbes):
 
     @classmethod
     def read(cls, model: StoredModel) -> DetectorProbes:
-        manifest, probes = model.manifest, model.arrays("detector_probes")
-        assert manifest.detector
-        return cls(
-            folder=model.folder,
-            manifest=manifest,
-            graph=lambda: model.path("detector"),
-            graph_key=manifest.files["detector"].digest,
-            pixels=probes["pixels"],
-            reference=probes["embeddings"],
-            calibration=probes["pixels"][::2],
-            spec=manifest.detector,
-        )
+        spec = model.manifest.detector
+        assert spec
+        return cls(**_stored_fields(model, "detector", "detector_probes"), spec=spec)
 
     def judge(self, embeddings: Floats) -> Agreement:
         return detector_agreement(self.reference, embeddings)
@@ -101,19 +92,26 @@ class DetectorProbes(ReferenceProbes):
         return detector_from_graph(graph, manifest.encoder, manifest.preprocessing, self.spec)
 
 
-def _adapted(model: StoredModel) -> EncoderProbes:
-    manifest, probes = model.manifest, model.arrays("probes")
-    return EncoderProbes(
-        folder=model.folder,
-        manifest=manifest,
-        graph=lambda: model.path("graph"),
-        graph_key=manifest.files["graph"].digest,
-        pixels=probes["pixels"],
-        reference=probes["embeddings"],
+def _stored_fields(model: StoredModel, graph_role: str, probes_role: str) -> dict[str, Any]:
+    """Those of `ReferenceProbes`, for one of the model's graphs."""
+    probes = model.arrays(probes_role)
+    return {
+        "folder": model.folder,
+        "manifest": model.manifest,
+        "graph": lambda: model.path(graph_role),
+        "graph_key": model.manifest.files[graph_role].digest,
+        "pixels": probes["pixels"],
+        "reference": probes["embeddings"],
         # Half of the probes stay unseen, to show whether the ranges hold for other pictures.
-        calibration=probes["pixels"][::2],
+        "calibration": probes["pixels"][::2],
+    }
+
+
+def _adapted(model: StoredModel) -> EncoderProbes:
+    return EncoderProbes(
+        **_stored_fields(model, "graph", "probes"),
         head=model.head(),
-        score_spread=manifest.operating_point.score_spread,
+        score_spread=model.manifest.operating_point.score_spread,
     )
 
 

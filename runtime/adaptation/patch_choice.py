@@ -10,6 +10,7 @@ from ...export.graph.patches import NATIVE_PATCH, NATIVE_SIZE, patch_weights, wi
 from ...toolkit.common.arrays import Integers, Pixels
 from ...toolkit.model.examples import Examples, picture_hash
 from ...toolkit.model.head import unit
+from ...toolkit.model.manifest import KernelSettings
 from .embedding import embed_exactly
 from .fitting.emphasis import gains_for, separation
 
@@ -19,7 +20,7 @@ ALLOWED_LOSS = 0.05
 _LEAST_SEPARATION = 0.3  # Classes that are hardly apart cannot show what they would lose.
 # Small and soft pictures lose nothing by shrinking, so a loss that they show is mostly chance.
 _SOFT, _ALLOWED_IF_SOFT = 0.08, 0.12  # the second in deviations
-_CENTRE_WEIGHT = 1.5
+_CENTRE_WEIGHT = KernelSettings.model_fields["centre_weight"].default
 _MOST_CLASSES, _MOST_A_CLASS = 24, 5
 _ENOUGH_CLASSES, _ENOUGH_EXAMPLES = 5, 20
 

@@ -43,6 +43,9 @@ class Track:
         """Whether it has left the place where it appeared."""
         return covered_share(self.box, self.first_box) == 0
 
+    def is_lost(self, time: float) -> bool:
+        return self.misses >= _LOST_FRAMES and time - self.seen > LOST_SECONDS
+
     def is_unlike(self, detection: Detection) -> bool:
         """Things that move further than their spacing in one frame are easily mixed up."""
         if self.sightings > _FEW_SIGHTINGS or not (self.colour and detection.colour):
@@ -132,7 +135,7 @@ class Tracker:
                 track.pass_behind(hidden[track], time)
             else:
                 track.misses += 1
-        ended += [t for t in owned if t.misses >= _LOST_FRAMES and time - t.seen > LOST_SECONDS]
+        ended += [track for track in owned if track.is_lost(time)]
         self.tracks = [track for track in owned if track not in ended]
         self.tracks += [
             Track(b.box, b.area, time, time, time, -np.inf if b.is_ghost else time, b.colour)
@@ -161,9 +164,7 @@ class InstanceTracker(Tracker):
                 free.remove(found)
         for track in unseen:
             track.misses, track.is_alone = track.misses + 1, False
-        ended = [
-            t for t in self.tracks if t.misses >= _LOST_FRAMES and time - t.seen > LOST_SECONDS
-        ]
+        ended = [track for track in self.tracks if track.is_lost(time)]
         self.tracks = [track for track in self.tracks if track not in ended]
         for found in free:
             # Such as a second box around a part of a thing, or around two things.
