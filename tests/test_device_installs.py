@@ -10,7 +10,7 @@ import pytest
 from support.servers import program
 
 ROOT = Path(__file__).parents[1]
-MANUAL = "".join((ROOT / "docs" / page).read_text() for page in ("installing.md", "jetson.md"))
+MANUAL = (ROOT / "docs" / "installing.md").read_text()
 
 
 def package(requirement):
@@ -43,7 +43,7 @@ def test_a_jetson_gets_every_extra_that_the_manual_names(tmp_path, release, pyth
     )
     installed = set().union(*(listed_in(ROOT / file) for file in re.findall(r"-r (\S+)", steps)))
 
-    needed = needed_by(documented_extras("2. Install on the board"))
+    needed = needed_by(documented_extras("On a Jetson"))
 
     assert {"paho-mqtt", "fastapi"} <= needed <= installed
 
