@@ -12,7 +12,7 @@ from typing import Any
 
 from ...toolkit.common.arrays import Floats, Pixels
 from ...toolkit.common.errors import FewsightError, UnavailableError
-from ...toolkit.common.parallel import usable_cores
+from ...toolkit.common.parallel import release_free_memory, usable_cores
 from .interface import in_batches, worker_count
 
 _SETTINGS = {
@@ -44,9 +44,12 @@ class OpenVinoBackend:
     name = "openvino"
     largest_batch = 1
 
-    def __init__(self, graph: Path | bytes) -> None:
+    def __init__(self, graph: Path | bytes, is_always_busy: bool = False) -> None:
+        """If it `is_always_busy`, two pictures run side by side, which wastes less of the cores."""
         self.workers = worker_count()
         self._graph = graph
+        least = 2 if is_always_busy else 1  # Each stream takes about 50 MB.
+        self._streams = min(max(least, usable_cores() // _CORES_A_STREAM), self.workers)
         # By process, since a forked one would wait for ever for the threads of its parent's.
         self._requests = {os.getpid(): self._compile()}
 
@@ -55,12 +58,12 @@ class OpenVinoBackend:
 
     def _compile(self) -> SimpleQueue[Any]:
         """Return a request for each worker, so that a stream starts its next with no pause."""
-        streams = max(1, min(usable_cores() // _CORES_A_STREAM, self.workers))
         core = openvino_library().Core()
         try:
             model = core.read_model(self._graph)
             model.reshape([1, *(side.get_length() for side in model.input(0).partial_shape[1:])])
-            threads = {"NUM_STREAMS": streams, "INFERENCE_NUM_THREADS": usable_cores()}
+            release_free_memory()  # Reading leaves a copy of the weights behind.
+            threads = {"NUM_STREAMS": self._streams, "INFERENCE_NUM_THREADS": usable_cores()}
             compiled = core.compile_model(model, "CPU", {**_SETTINGS, **threads})
         except RuntimeError as error:
             raise FewsightError(f"OpenVINO cannot load the graph: {_cause(error)}") from error

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import platform
 from collections.abc import Callable
+from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -37,8 +38,9 @@ class _OnnxProvider:
 class Cpu(_OnnxProvider):
     name = "cpu"
 
-    def __init__(self, probes: ReferenceProbes) -> None:
+    def __init__(self, probes: ReferenceProbes, is_always_busy: bool) -> None:
         super().__init__(probes, platform.machine())
+        self._is_always_busy = is_always_busy
 
     def fallback_orders(self, precision: str) -> list[FallbackOrder]:
         int8: FallbackOrder = (variants.DYNAMIC, variants.DYNAMIC_LATER, variants.BLOCKWISE)
@@ -47,21 +49,24 @@ class Cpu(_OnnxProvider):
         return _cpu_fallback_orders(precision, int8)
 
     def load(self, variant: str) -> Backend:
-        return CpuBackend(self.file(variant))
+        return CpuBackend(self.file(variant), self._is_always_busy)
 
 
 class OpenVino(_OnnxProvider):
     name = "openvino"
 
-    def __init__(self, probes: ReferenceProbes) -> None:
+    def __init__(self, probes: ReferenceProbes, is_always_busy: bool) -> None:
         super().__init__(probes, f"{platform.machine()} {openvino_library().__version__}")
+        self._is_always_busy = is_always_busy
 
     def fallback_orders(self, precision: str) -> list[FallbackOrder]:
-        int8 = variants.STATIC if variants.is_convolutional(self._probes) else variants.WEIGHTS
-        return _cpu_fallback_orders(precision, (int8,))
+        int8: FallbackOrder = (variants.BY_TOKEN, variants.WEIGHTS)
+        if variants.is_convolutional(self._probes):
+            int8 = (variants.STATIC,)
+        return _cpu_fallback_orders(precision, int8)
 
     def load(self, variant: str) -> Backend:
-        return OpenVinoBackend(self.file(variant))
+        return OpenVinoBackend(self.file(variant), self._is_always_busy)
 
 
 class Cuda(_OnnxProvider):
@@ -120,10 +125,12 @@ def _cpu_fallback_orders(precision: str, int8: FallbackOrder) -> list[FallbackOr
     return {"auto": [exact, int8], FP32: [exact], "int8": [int8]}.get(precision, [])
 
 
-def provider_of(engine: str, probes: ReferenceProbes) -> EngineProvider:
+def provider_of(
+    engine: str, probes: ReferenceProbes, is_always_busy: bool = False
+) -> EngineProvider:
     kinds: dict[str, Callable[[ReferenceProbes], EngineProvider]] = {
-        "cpu": Cpu,
-        "openvino": OpenVino,
+        "cpu": partial(Cpu, is_always_busy=is_always_busy),
+        "openvino": partial(OpenVino, is_always_busy=is_always_busy),
         "tensorrt": TensorRt,
         "cuda": Cuda,
         "torch": Torch,

@@ -74,18 +74,22 @@ if hasattr(os, "register_at_fork"):  # An engine's threads do not exist in a for
 
 
 def open_engine(
-    probes: ReferenceProbes, engine: EngineName = "auto", precision: Precision = "auto"
+    probes: ReferenceProbes,
+    engine: EngineName = "auto",
+    precision: Precision = "auto",
+    is_always_busy: bool = False,
 ) -> Engine:
     """Return the fastest engine that agrees with FP32, or exactly the one asked for.
 
     An engine that this process still holds for the same graph is returned again, as long as it
-    agrees through the model's present head.
+    agrees through the model's present head. A new one that `is_always_busy` is set up for the most
+    pictures a second, and answers a lone picture later.
     """
     validated("--engine", engine, EngineName)
     validated("--precision", precision, Precision)
     key = (probes.graph_key, engine, precision, gpu.gpu_name())
     if (found := _in_use.get(key)) is None or not found.agrees_with(probes):
-        found = _in_use[key] = _choose(probes, engine, precision)
+        found = _in_use[key] = _choose(probes, engine, precision, is_always_busy)
         release_free_memory()  # Deriving a graph takes twice the memory of running it.
     return found
 
@@ -101,15 +105,16 @@ def passes_to_choose() -> int:
     return _UNTIMED_PASSES if open_vino.may_be_faster() and not gpu.gpu_name() else _TIMED_PASSES
 
 
-def _choose(probes: ReferenceProbes, engine: str, precision: str) -> Engine:
+def _choose(probes: ReferenceProbes, engine: str, precision: str, is_always_busy: bool) -> Engine:
     if engine == "auto":
         for tier in _GPU_TIERS if gpu.gpu_name() else ():
             if found := _fastest(probes, tier, precision):
                 return found
-        may_be_int8 = precision in ("auto", "int8")
-        if may_be_int8 and open_vino.may_be_faster() and (found := _openvino_int8(probes)):
+        prefers_openvino = precision in ("auto", "int8") and open_vino.may_be_faster()
+        if prefers_openvino and (found := _openvino_int8(probes, is_always_busy)):
             return found
-    trial = Trial(probes, provider_of("cpu" if engine == "auto" else engine, probes), precision)
+    provider = provider_of("cpu" if engine == "auto" else engine, probes, is_always_busy)
+    trial = Trial(probes, provider, precision)
     exact = Candidate(FP32, probes.reference, None)
     if (trial.provider.name, precision) == ("cpu", FP32):
         return _verified(trial, exact)
@@ -122,10 +127,10 @@ def _choose(probes: ReferenceProbes, engine: str, precision: str) -> Engine:
         return _verified(trial, exact)
 
 
-def _openvino_int8(probes: ReferenceProbes) -> Engine | None:
+def _openvino_int8(probes: ReferenceProbes, is_always_busy: bool) -> Engine | None:
     try:
         if graph_size(probes) >= _OPENVINO_BYTES:
-            trial = Trial(probes, provider_of("openvino", probes), "int8")
+            trial = Trial(probes, provider_of("openvino", probes, is_always_busy), "int8")
             return _load(trial, trial.best())
     except (_DisagreementError, UsageError, OSError) as error:  # The next engine copes or says why.
         log.debug("No openvino engine. %s", str(error))

@@ -1,19 +1,16 @@
-"""Symmetric INT8 in standard operators, for engines other than ONNX Runtime."""
+"""Symmetric INT8 in standard operators, with ranges from pictures, for TensorRT and exports."""
 
 from __future__ import annotations
 
-from pathlib import Path
-
 import numpy as np
 import onnx
-from onnx import TensorProto, helper
+from onnx import helper
 
 from ...toolkit.common.arrays import Floats, Pixels
 from ..graph.session import CpuSession
 from ..graph.simplify import rebuilt, simplified, weights_of
 
 _KEPT_SHARE = 0.9999  # of a tensor's values; one outlier should not coarsen all the others
-_EXACT_MATRIX = ".blocks.0.mlp.fc1.weight"
 
 
 def quantize_symmetrically(graph: bytes, pictures: Pixels) -> bytes:
@@ -66,34 +63,3 @@ def _ranges(model: onnx.ModelProto, names: set[str], pictures: Pixels) -> dict[s
         for name in names:
             ranges[name] = np.maximum(ranges[name], np.quantile(np.abs(found[name]), _KEPT_SHARE))
     return ranges
-
-
-def quantize_weights(graph: Path) -> bytes:
-    """Quantise only the matrices, in the form for which OpenVINO quantises inputs as they come.
-
-    The first block's MLP reads its input in FP32. On plain backgrounds the tokens differ there by
-    less than a step of INT8, which would put DINOv2's embedding of handwriting 30% off.
-    """
-    model = onnx.load(graph)
-    weights = weights_of(model)
-    model = rebuilt(model, list(model.graph.node), {})  # This frees its copy of the weights.
-    # Torch stores a layer's matrix as outputs x inputs, and the graph transposes it.
-    matrices = [
-        node.input[0]
-        for node in model.graph.node
-        if node.op_type == "Transpose" and np.ndim(weights.get(node.input[0], 0)) == 2
-    ]
-    nodes = []
-    for name in dict.fromkeys(n for n in matrices if not n.endswith(_EXACT_MATRIX)):
-        matrix = weights.pop(name)
-        scales = np.maximum(np.abs(matrix).max(axis=1, keepdims=True), np.float32(1e-12)) / 127
-        weights[f"{name}.bytes"] = (np.round(matrix / scales) + 128).astype(np.uint8)
-        weights[f"{name}.zero"] = np.full(scales.shape, 128, np.uint8)
-        weights[f"{name}.scale"] = scales
-        nodes += [
-            helper.make_node("Cast", [f"{name}.zero"], [f"{name}.0"], to=TensorProto.FLOAT),
-            helper.make_node("Cast", [f"{name}.bytes"], [f"{name}.1"], to=TensorProto.FLOAT),
-            helper.make_node("Sub", [f"{name}.1", f"{name}.0"], [f"{name}.2"]),
-            helper.make_node("Mul", [f"{name}.2", f"{name}.scale"], [name]),
-        ]
-    return bytes(rebuilt(model, [*nodes, *model.graph.node], weights).SerializeToString())

@@ -15,10 +15,11 @@ from .reference_probes import ReferenceProbes
 if TYPE_CHECKING:
     from .int8_cpu import Ranges, Weights
 
-REVISION = 8  # raise when the same model would be converted or judged differently
+REVISION = 9  # raise when the same model would be converted or judged differently
 
 FP32, FP16 = "fp32", "fp16"
-SYMMETRIC, WEIGHTS = "int8 (symmetric)", "int8 (weights)"
+SYMMETRIC = "int8 (symmetric)"
+BY_TOKEN, WEIGHTS = "int8 (by token)", "int8 (weights)"
 STATIC, STATIC_7BIT = "int8 (static)", "int8 (static, 7-bit weights)"
 STATIC_UNSIGNED = "int8 (static, unsigned weights)"
 DYNAMIC, BLOCKWISE = "int8 (dynamic)", "int8 (blockwise)"
@@ -69,7 +70,8 @@ def forget_variant(probes: ReferenceProbes, variant: str) -> None:
 def derive(probes: ReferenceProbes, variant: str, any_batch: bool = False) -> bytes:
     from . import int8_cpu
     from .fp16 import to_half
-    from .int8_symmetric import quantize_symmetrically, quantize_weights
+    from .int8_openvino import quantize_for_openvino
+    from .int8_symmetric import quantize_symmetrically
 
     if variant in CALIBRATED and not len(probes.calibration):
         raise UsageError(
@@ -84,8 +86,8 @@ def derive(probes: ReferenceProbes, variant: str, any_batch: bool = False) -> by
         ranges: Ranges = "token" if is_siglip else "tensor"
         exact = 0.25 if variant == DYNAMIC_LATER else 0
         return int8_cpu.quantize_products(probes.graph(), ranges, any_batch, exact)
-    if variant == WEIGHTS:
-        return quantize_weights(probes.graph())
+    if variant in (BY_TOKEN, WEIGHTS):
+        return quantize_for_openvino(probes.graph(), variant == BY_TOKEN)
     graph = probes.graph().read_bytes()
     if variant == SYMMETRIC:
         return quantize_symmetrically(graph, probes.calibration)

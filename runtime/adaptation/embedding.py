@@ -52,7 +52,7 @@ class Embedder:
             probes = self._probes()
             self._exact = None
             with suppress(FewsightError, OSError):  # Loading the model reports what is wrong.
-                self._engine = open_engine(probes)
+                self._engine = open_engine(probes, is_always_busy=True)
         if self._engine is None:
             return self.exactly(pictures, count, description)
         return _embed(self._engine.backend, pictures, count, description)

@@ -58,11 +58,11 @@ def evaluate(
     names = ClassNames(stored.manifest.classes, old.manifest.classes if old else ())
     samples = find_samples(Path(folder), names)
     passing = passing_classes(stored.manifest, samples)
-    loaded = LoadedModel.of(stored, engine, precision)
+    loaded = LoadedModel.of(stored, engine, precision, is_always_busy=True)
     examples = Examples.read(stored)
     judges = [Judge(loaded, examples, names, passing)]
     if old:
-        loaded_old = LoadedModel.of(old, engine, precision)
+        loaded_old = LoadedModel.of(old, engine, precision, is_always_busy=True)
         judges.append(Judge(loaded_old, Examples.read(old), names, passing, names.renames))
     if samples[0].boxed and not loaded.detector.exists:
         log.warning("The model has no detector, so only the names in the given boxes are judged.")

@@ -53,18 +53,18 @@ def polling(refresh: Callable[[], None], seconds: float | None = None) -> Iterat
 class ModelFolder:
     """`current` is always a whole, verified model: the newest one that loaded."""
 
-    def __init__(self, folder: Path, engine: EngineName, precision: Precision) -> None:
-        self.current = LoadedModel.of(StoredModel.open(folder), engine, precision)
+    def __init__(
+        self, folder: Path, engine: EngineName, precision: Precision, is_always_busy: bool = False
+    ) -> None:
+        self._choice = engine, precision, is_always_busy
+        self.current = LoadedModel.of(StoredModel.open(folder), *self._choice)
         self._folder = folder.absolute()
-        self._engine = engine
-        self._precision = precision
         self.arguments = self._folder, engine, precision
         self._lock = threading.Lock()
         self._last_tried: object = None
         self._retry_at = self._retry_seconds = 0.0
-        self.load_error: FewsightError | None = (
-            None  # of what the folder holds, if that is not `current`
-        )
+        # Of what the folder holds, if that is not `current`.
+        self.load_error: FewsightError | None = None
 
     def refresh(self) -> None:
         """Load the folder's model if it has changed, or if it failed and a retry is due."""
@@ -77,7 +77,7 @@ class ModelFolder:
             try:
                 stored = StoredModel.open(self._folder)
                 if stored.manifest.id != before.id:
-                    loaded = LoadedModel.of(stored, self._engine, self._precision)
+                    loaded = LoadedModel.of(stored, *self._choice)
                     if before.detector.is_open and loaded.detector.exists:
                         loaded.detector.open()
                     self.current = loaded

@@ -35,9 +35,15 @@ class LoadedModel:
     inspector: Inspector | None = None
 
     @classmethod
-    def of(cls, stored: StoredModel, engine: EngineName, precision: Precision) -> LoadedModel:
+    def of(
+        cls,
+        stored: StoredModel,
+        engine: EngineName,
+        precision: Precision,
+        is_always_busy: bool = False,
+    ) -> LoadedModel:
         probes = ReferenceProbes.of(stored)
-        opened = open_engine(probes, engine, precision)
+        opened = open_engine(probes, engine, precision, is_always_busy)
         detector = Detector(stored, engine, precision)
         inspector = Inspector(stored, engine, precision) if stored.manifest.inspection else None
         return cls(stored.manifest, stored.manifest.id, probes.head, opened, detector, inspector)

@@ -69,7 +69,10 @@ def run(model: Path | None, sources: Sequence[str], flags: RunOptions) -> bool:
     """Do `fewsight run`, and return whether every input was read and every output written."""
     site = site_of(model, sources, flags)
     options = site.options
-    open_model = partial(ModelFolder, engine=options.engine, precision=options.precision)
+
+    def open_model(folder: Path) -> ModelFolder:
+        return ModelFolder(folder, options.engine, options.precision, site.keeps_engine_busy)
+
     with (
         open_cameras(site, open_model) as cameras,
         until_signalled() as stop,

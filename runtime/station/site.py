@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, TypeVar, cast
 
+from ...export.engines.interface import worker_count
 from ...toolkit.common.errors import UsageError
-from ..sources.resolving import Clip, Live, Source, require_reachable_order, with_ca
+from ..sources.resolving import Clip, Live, Source, as_live, require_reachable_order, with_ca
 from .options import RunOptions, WatchOptions
 from .watching import unlooped
 
@@ -40,6 +41,18 @@ class Site(Generic[Options]):
     modbus: ModbusSettings | None = None
     file: Path | None = None
     is_served: bool = False  # by `serve`, whose page can teach the models and mend the regions
+
+    @property
+    def keeps_engine_busy(self) -> bool:
+        """Tell whether a picture is always waiting for each of an engine's workers."""
+        cameras = self.cameras
+        if any(camera.watching.mode != "frames" for camera in cameras):
+            return False  # An event or a trigger comes now and then, and must not wait longer.
+        reads_ahead = not any(
+            camera.watching.checked_regions or any(map(as_live, camera.sources))
+            for camera in cameras
+        )
+        return reads_ahead or len(cameras) >= worker_count()
 
 
 def site_of_flags(model: Path | None, sources: Sequence[str], options: Options) -> Site[Options]:
