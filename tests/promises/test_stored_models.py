@@ -1,4 +1,9 @@
-"""Models as released versions stored them. These files never change."""
+"""Models as released versions stored them. These files never change.
+
+Format 1 has a prototype head, format 2 a kernel head, and format 3 a detector. The model of format
+4 inspects. It was installed by `update` from one that had removed "blue", and then learnt from a
+correction that a stained green part is good.
+"""
 
 import json
 import shutil
@@ -13,6 +18,7 @@ from fewsight.runtime.adaptation import editing
 from fewsight.toolkit.model.examples import Examples
 from fewsight.toolkit.model.storage import StoredModel
 from support.command import fewsight
+from support.fleet import classes
 
 FORMAT = Path(__file__).with_name("format-1")
 PICTURES = sorted((FORMAT / "pictures").iterdir())
@@ -24,14 +30,17 @@ def adapted(tmp_path):
     return shutil.copytree(FORMAT / "adapted", tmp_path / "adapted")
 
 
-def assert_answers(model, expected):
-    results = Recognizer.load(model, engine="cpu", precision="fp32").predict(PICTURES)
+def assert_answers(model, expected, pictures=PICTURES):
+    results = Recognizer.load(model, engine="cpu", precision="fp32").predict(pictures)
     for result, answer in zip(results, expected, strict=True):
         found = result.to_dict()
         for field in ("status", "label", "class_id", "model"):
             assert found[field] == answer[field]
         for field in ("confidence", "unknown_score"):
             assert found[field] == pytest.approx(answer[field], abs=2e-3)
+        if "defect_score" in answer:  # Patches are rounded to bytes, which magnifies any error.
+            assert result.defect_score == pytest.approx(answer["defect_score"], rel=0.02, abs=0.05)
+            assert [d["box"] for d in found["defects"]] == [d["box"] for d in answer["defects"]]
 
 
 def test_an_adapted_model_gives_the_same_answers(adapted):
@@ -110,6 +119,23 @@ def test_a_model_of_the_third_format_finds_the_same_things_and_is_adapted_again(
     assert adapt(model, None, AdaptOptions(mode="instant")).has_detector
     assert set(Examples.read(StoredModel.open(model)).frames) == frames
     assert len(frames) == 6
+
+
+def test_a_model_of_the_fourth_format_finds_the_same_defects_and_is_edited(tmp_path):
+    stored = FORMAT.with_name("format-4")
+    model = shutil.copytree(stored / "adapted", tmp_path / "adapted")
+    answers = json.loads((stored / "answers.json").read_text())
+    pictures = sorted((stored / "pictures").iterdir())
+    assert_answers(model, answers["adapted"], pictures)
+    assert "Wrote 1 lesson" in fewsight("lessons", model, "-o", tmp_path / "till.zip").stdout
+
+    editing.add_examples(model, "red", stored / "pictures" / "red-stained.png")
+
+    assert classes(model) == {"green": (1, 6, {}), "red": (2, 6, {"sku": "7"})}
+    assert [entry.name for entry in StoredModel.open(model).manifest.removed_classes] == ["blue"]
+    assert not any(result.defects for result in Recognizer.load(model).predict(pictures))
+    editing.rollback(model, 1)
+    assert_answers(model, answers["first version"], pictures)
 
 
 def test_an_update_says_how_many_of_a_released_models_examples_go(adapted, tmp_path):
