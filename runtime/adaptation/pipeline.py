@@ -16,7 +16,6 @@ from ...export.precision.reference_probes import DetectorProbes, InspectorProbes
 from ...toolkit.choices import AUTO_ENCODER
 from ...toolkit.common.arrays import Arrays
 from ...toolkit.common.devices import choose_device
-from ...toolkit.common.progress import log
 from ...toolkit.common.text import counted, listed
 from ...toolkit.common.validation import StrPath
 from ...toolkit.model.base_bank import BANK_FILE
@@ -123,8 +122,6 @@ def _store(
         last = writer.versions[-1].manifest if writer.versions else None
         if isinstance(last, Manifest):
             fields |= {"classes": last.classes, "removed_classes": last.removed_classes}
-            if last.inspection and not inputs.inspection:
-                log.warning("%s loses its inspection, so that defective parts pass.", folder)
         fields["next_class_id"] = writer.next_class_id
         classes = _classes(fields.get("classes", ()), writer.next_class_id, inputs, change)
         change = change.model_copy(update={"summary": _summary(inputs, adaptation, change)})

@@ -19,7 +19,12 @@ from ...toolkit.model.classes import ClassEntry, row_of_same
 from ...toolkit.model.examples import Examples
 from ...toolkit.model.manifest import Manifest, Release
 from ...toolkit.model.provenance import SET_ASIDE
-from ...toolkit.model.storage import StoredModel, has_sound_manifest, require_model_target
+from ...toolkit.model.storage import (
+    StoredModel,
+    has_sound_manifest,
+    require_model_target,
+    warn_of_lost_inspection,
+)
 from ...toolkit.model.versions import read_versions
 from ..adaptation.heads.threshold import aim_of
 from ..adaptation.transaction import Transaction, starting_from
@@ -127,8 +132,11 @@ class _Installer:
         if self.keep_lessons:
             _keep_lessons(edit, device)
         lost_lessons = [] if self.keep_lessons else _lost_lessons(edit, device)
+        verb = "would lose" if self.dry_run else "loses"
         for loss in (*_lost_settings(old, edit), *lost_lessons, *_lost_examples(edit, device)):
-            log.warning("%s %s %s", self.folder, "would lose" if self.dry_run else "loses", loss)
+            log.warning("%s %s %s", self.folder, verb, loss)
+        if self.dry_run:  # Otherwise the commit does.
+            warn_of_lost_inspection(self.folder, old, edit.model.manifest, verb)
         _warn_of_new_meanings(history, edit.classes)
 
 
@@ -194,7 +202,7 @@ def _lost_examples(edit: Transaction, device: StoredModel) -> list[str]:
 
 
 def _lost_settings(old: Manifest, edit: Transaction) -> Iterator[str]:
-    """Describe the classes, fields, inspection and threshold that `old` has and `edit` lacks."""
+    """Describe the classes, fields and threshold that `old` has and `edit` lacks."""
     gone = []
     fields: dict[str, list[str]] = {}  # by key, the classes that lose it
     for entry in old.classes:
@@ -207,8 +215,6 @@ def _lost_settings(old: Manifest, edit: Transaction) -> Iterator[str]:
         yield f"{counted(len(gone), 'class', 'classes')}: {listed(gone, _SHOWN)}."
     for key, names in fields.items():
         yield f"the field {key!r} of {listed(names, _SHOWN)}."
-    if old.inspection and not edit.model.manifest.inspection:
-        yield "its inspection, so that defective parts pass."
     if _is_calibrated(old) and not _is_calibrated(edit.model.manifest):
         yield "the threshold that `calibrate` set."
 

@@ -19,6 +19,7 @@ from pydantic import ValidationError
 from ..common.arrays import Arrays
 from ..common.errors import FewsightError, UsageError
 from ..common.files import PARTIAL, digest, file_digest, write_atomically
+from ..common.progress import log
 from .changes import Change
 from .head import PrototypeHead
 from .kernel_head import Head, KernelHead
@@ -169,6 +170,8 @@ class ModelWriter(Generic[Kind]):
             (self._folder / MANIFEST).unlink(missing_ok=True)
         else:
             write_atomically(self._folder / MANIFEST, _manifest_bytes(manifest))
+        if versions:
+            warn_of_lost_inspection(self._folder, versions[-1].manifest, manifest)
         with suppress(OSError):  # The change has taken effect; the next one records a manifest.
             if not versions or versions[-1].manifest != manifest:
                 versions.append(next_version(versions, datetime.now(timezone.utc), manifest))
@@ -222,6 +225,13 @@ def require_model_target(folder: Path, kind: type[Kind]) -> None:
         raise FewsightError(
             f"{folder} holds a model of another kind ({found}). Choose another name."
         )
+
+
+def warn_of_lost_inspection(folder: Path, old: object, new: object, verb: str = "loses") -> None:
+    """Warn if the manifest `new` still names things, but no longer inspects them as `old` does."""
+    inspected = isinstance(old, Manifest) and old.inspection
+    if inspected and isinstance(new, Manifest) and not new.inspection:
+        log.warning("%s %s its inspection, so that defective parts pass.", folder, verb)
 
 
 def is_sound(path: Path, file: StoredFile) -> bool:

@@ -181,13 +181,26 @@ def test_good_parts_that_embed_alike_are_all_pooled_as_references(inspecting, tm
     assert len(GoodParts.read_all(StoredModel.open(pooled))[0].pictures) == 5 + 2
 
 
-@pytest.mark.parametrize("command", ["update", "adapt"])
+@pytest.mark.parametrize("command", ["update", "dry run", "adapt", "pool"])
 def test_replacing_a_model_that_inspects_by_one_that_does_not_warns(
     inspecting, model, examples, transformer, tmp_path, command
 ):
     own = shutil.copytree(inspecting, tmp_path / "own")
-    adapting = examples, "-o", own, "--encoder", transformer, "--mode=instant"
+    words = {
+        "update": ["update", own, model],
+        "dry run": ["update", own, model, "--dry-run"],
+        "adapt": ["adapt", examples, "-o", own, "--encoder", transformer, "--mode=instant"],
+        "pool": ["adapt", model, model, "-o", own],
+    }
 
-    said = fewsight(command, *((own, model) if command == "update" else adapting)).stderr
+    said = fewsight(*words[command]).stderr
 
-    assert "loses its inspection, so that defective parts pass" in said
+    verb = "would lose" if command == "dry run" else "loses"
+    assert f"{own} {verb} its inspection, so that defective parts pass" in said
+    assert said.count("inspection") == 1
+
+
+def test_so_does_going_back_to_a_version_that_does_not_inspect(own_model, inspecting):
+    assert "inspection" not in fewsight("update", own_model, inspecting).stderr
+
+    assert "loses its inspection" in fewsight("rollback", own_model).stderr
