@@ -253,8 +253,8 @@ def import_catalogue(
     for doubt in plan.doubts:
         log.warning("%s", doubt)
     if plan.changes and not dry_run:
-        if (plan.doubts or plan.removed) and os.isatty(0) and os.isatty(1):
-            typer.confirm("Import it?", abort=True)
+        if plan.doubts:
+            confirm_on_terminal("Import it?")
         show(f"{printable(str(model))} is now {plan.apply()}.")
     raise typer.Exit(bool(plan.unreadable))
 
@@ -647,7 +647,7 @@ def doctor() -> None:
 
 
 def query_name(model: Path, name: str, replacing: str | None = None) -> None:
-    """Ask a person about a name that is probably a slip. A script gets a warning, and goes on."""
+    """Warn of a class name that is probably a slip, and ask whether to use it."""
     from .runtime.adaptation.names import doubt_about
     from .runtime.adaptation.reading import checked_name
     from .toolkit.model.storage import StoredModel
@@ -655,8 +655,13 @@ def query_name(model: Path, name: str, replacing: str | None = None) -> None:
     labels = [label for label in StoredModel.open(model).manifest.labels if label != replacing]
     if doubt := doubt_about(checked_name(name), labels):
         log.warning("%s", doubt)
-        if os.isatty(0) and os.isatty(1):
-            typer.confirm("Use it all the same?", abort=True)
+        confirm_on_terminal("Use it all the same?")
+
+
+def confirm_on_terminal(question: str) -> None:
+    """Let a person stop after a warning. A script goes on, and `rollback` undoes what it did."""
+    if os.isatty(0) and os.isatty(1):
+        typer.confirm(question, abort=True)
 
 
 def show_report(report: "runtime.AdaptReport") -> None:

@@ -15,7 +15,7 @@ from ...toolkit.common.arrays import Mask
 from ...toolkit.common.errors import FewsightError
 from ...toolkit.common.parallel import ordered_map, usable_cores
 from ...toolkit.common.progress import log
-from ...toolkit.common.text import counted, table
+from ...toolkit.common.text import counted, listed, table
 from ...toolkit.model.changes import Change
 from ...toolkit.model.classes import ClassEntry, new_uid
 from ...toolkit.model.examples import UNKNOWN, Examples, file_hash
@@ -64,18 +64,18 @@ class ImportPlan:
         catalogue = read_catalogue(path)
         products = catalogue.products
         held = Examples.read(model)
-        listed, unreadable = _listed_examples(products, model, held)
+        wanted, unreadable = _listed_examples(products, model, held)
         labels = dict(zip(held.pictures, held.labels.tolist(), strict=True))
-        present = [labels.get(picture) for picture in listed.pictures]
+        present = [labels.get(picture) for picture in wanted.pictures]
         shown: list[list[int | None]] = [[] for _ in products]
-        for place, label in zip(listed.labels, present, strict=True):
+        for place, label in zip(wanted.labels, present, strict=True):
             shown[place].append(label)
         rows = _match(products, model.manifest.classes, shown)
-        pairs = zip(listed.labels, present, strict=True)
-        new = listed.keeping(np.array([at is None or at != rows[n] for n, at in pairs], bool))
+        pairs = zip(wanted.labels, present, strict=True)
+        new = wanted.keeping(np.array([at is None or at != rows[n] for n, at in pairs], bool))
         pictured = [row for row, product in zip(rows, products, strict=True) if product.pictures]
         is_unlisted = _is_in(held.labels.tolist(), pictured)
-        is_unlisted &= ~_is_in(held.pictures, listed.pictures)
+        is_unlisted &= ~_is_in(held.pictures, wanted.pictures)
         is_moved = _is_in(held.pictures, new.pictures)
         is_dropped = is_moved | (is_unlisted & _is_from_files(model, held))
         left = set(held.labels[~is_dropped].tolist())
@@ -111,7 +111,14 @@ class ImportPlan:
 
     @cached_property
     def doubts(self) -> list[str]:
+        """What may be a mistake, such as the removals that a file which is cut short causes."""
         doubts = list(self.catalogue.doubts())
+        if gone := [repr(self.model.manifest.labels[row]) for row in self.removed]:
+            doubts.append(
+                f"The catalogue lacks {len(gone)} of {len(self.model.manifest.classes)} classes, "
+                f"which an import removes with their lessons: {listed(gone)}. If the file is cut "
+                "short, `fewsight rollback` undoes the import."
+            )
         for product, row in self._pairs():
             before = {} if row is None else self.model.manifest.classes[row].data
             for key, value in sorted(article_numbers(before) - product.article_numbers):
@@ -234,17 +241,17 @@ def _listed_examples(
     for name, (place, path) in zip(hashes, files, strict=True):
         first_place, first = owners.setdefault(name, (place, path))
         if first_place != place:
-            both = f"{products[first_place].name!r} and {products[place].name!r}"
-            raise FewsightError(f"{both} have the same picture: {first} and {path}. Remove one.")
+            pair = f"{products[first_place].name!r} and {products[place].name!r}"
+            raise FewsightError(f"{pair} have the same picture: {first} and {path}. Remove one.")
     taught = set(held.file_hashes)
     unread = [(UNKNOWN, path) for name, (_, path) in owners.items() if name not in taught]
     manifest = model.manifest
     read, _, unreadable = read_examples([], [*unread], manifest.preprocessing, manifest.detail)
     known = held.keeping(_is_in(held.file_hashes, list(owners)))
     read = read.keeping(~_is_in(read.pictures, known.pictures))
-    listed = replace(known, embeddings=known.embeddings[:, :0]).plus(read)
-    labels = np.array([owners[name][0] for name in listed.file_hashes], np.int64)
-    return replace(listed, labels=labels), unreadable
+    both = replace(known, embeddings=known.embeddings[:, :0]).plus(read)
+    labels = np.array([owners[name][0] for name in both.file_hashes], np.int64)
+    return replace(both, labels=labels), unreadable
 
 
 def _is_from_files(model: StoredModel, held: Examples) -> Mask:

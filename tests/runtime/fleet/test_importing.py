@@ -1,4 +1,7 @@
+import io
+import os
 import shutil
+import sys
 
 import pytest
 
@@ -106,6 +109,27 @@ def test_an_article_number_that_another_thing_takes_over_is_queried(own_model, w
 
     assert renamed.doubts == []
     assert "'lemon' has only its article number in common with 'red'" in replaced.doubts[0]
+
+
+def test_a_script_is_warned_of_what_a_catalogue_that_is_cut_short_removes(own_model, write):
+    before = classes(own_model)
+
+    said = fewsight("classes", "import", own_model, write(CATALOGUE.partition("green")[0])).stderr
+
+    assert said.startswith("warning: The catalogue lacks 2 of 3 classes")
+    assert "'green', 'red'. If the file is cut short, `fewsight rollback` undoes" in said
+    fewsight("rollback", own_model)
+    assert classes(own_model) == before
+
+
+def test_a_person_is_asked_before_a_removal(own_model, write, monkeypatch):
+    monkeypatch.setattr(os, "isatty", lambda descriptor: descriptor < 2)
+    monkeypatch.setattr(sys, "stdin", io.StringIO("n\n"))
+
+    done = fewsight("classes", "import", own_model, write("name\nred\n"), status=1)
+
+    assert "Import it?" in done.stdout
+    assert list(classes(own_model)) == ["blue", "green", "red"]
 
 
 def test_lost_zeros_are_queried(own_model, write):
