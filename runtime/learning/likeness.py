@@ -39,12 +39,15 @@ class ExampleSpace:
         return self._distances(embedding) < settings.SAME_THING_DISTANCE * self.class_size
 
     def contradiction(self, embedding: Floats, label: int) -> str | None:
-        """Say why the picture is hardly of `label`, which may be a class that is still to come."""
+        """Return why the picture is unlikely to be of `label`, which may be a new class."""
         if not len(self.labels):
             return None
         distances = self._distances(embedding)
         nearest = int(self.labels[row := distances.argmin()])
-        if nearest != label and self.close_to(embedding)[row]:
+        is_close = self.close_to(embedding)
+        # Among look-alikes a picture is close to many classes, so its own may well be one of them.
+        is_like_claim = label >= 0 and is_close[self.labels == label].any()
+        if nearest != label and is_close[row] and not is_like_claim:
             what = _OTHERS.get(nearest) or f"an example of {self.names[nearest]!r}"
             return f"It looks just like {what}."
         if label < 0 or label not in self.labels:

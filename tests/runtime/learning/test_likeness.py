@@ -40,6 +40,16 @@ def test_what_contradicts_the_examples(degrees, label, reason):
     assert SPACE.contradiction(at(degrees)[0], label) == reason
 
 
+@pytest.mark.parametrize(
+    ("degrees", "reason"),
+    [(3.8, None), (0, "It looks much more like 'a' than like 'b'.")],
+)
+def test_a_picture_that_is_close_to_two_look_alikes_may_be_either(degrees, reason):
+    look_alikes = replace(SPACE, vectors=at(0, 8, 180))  # Within 8.4 degrees is close.
+
+    assert look_alikes.contradiction(at(degrees)[0], 1) == reason
+
+
 def test_the_typical_are_added_before_a_stray_and_duplicates_never():
     offered = dict(zip("pqrstu", at(1, 29, 30, 31, 32, -20), strict=True))
 
