@@ -20,7 +20,7 @@ from ..fleet.pooling import pool
 
 def adapt(
     examples: ExampleSource | Sequence[StrPath],
-    output: str | os.PathLike[str] | None = None,
+    output: StrPath | None = None,
     options: AdaptOptions | None = None,
 ) -> AdaptReport:
     """Teach a model and store it in the folder `output`, replacing a model that is there.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, cycle
 from typing import get_args
@@ -44,9 +44,6 @@ class Bench:
     measurements: list[Measurement]
     unavailable: dict[str, str]  # with the reason
 
-    def __str__(self) -> str:
-        return "\n".join(_lines(self.measurements, self.unavailable))
-
 
 def bench(probes: ReferenceProbes, seconds: float) -> Bench:
     """Measure every variant, spending `seconds` on each latency and on each throughput."""
@@ -57,13 +54,9 @@ def bench(probes: ReferenceProbes, seconds: float) -> Bench:
 def bench_lines(probes: ReferenceProbes, seconds: float) -> Iterator[str]:
     """Yield the table of `bench`, with each row as soon as it is measured."""
     unavailable: dict[str, str] = {}
-    return _lines(_measure_all(probes, seconds, unavailable), unavailable)
-
-
-def _lines(measurements: Iterable[Measurement], unavailable: dict[str, str]) -> Iterator[str]:
     header = ("engine", "precision", "MB", "agrees", "score error", "p50 ms", "p99 ms", "per s")
     yield _ROW.format(*header)
-    for m in measurements:
+    for m in _measure_all(probes, seconds, unavailable):
         yield _ROW.format(
             *(m.engine, m.precision, f"{m.megabytes:.1f}", "yes" if m.agrees else "no"),
             percent(m.score_error, 1),
@@ -116,11 +109,11 @@ def _measure(
         timings=len(milliseconds),
         p50_ms=float(np.percentile(milliseconds, 50)),
         p99_ms=float(np.percentile(milliseconds, 99)),
-        pictures_per_second=throughput(backend, probes.pixels, seconds),
+        pictures_per_second=_throughput(backend, probes.pixels, seconds),
     )
 
 
-def throughput(backend: Backend, pixels: Pixels, seconds: float) -> float:
+def _throughput(backend: Backend, pixels: Pixels, seconds: float) -> float:
     start = time.perf_counter()
     rows = ordered_map(backend.embed, _pictures_for(pixels, seconds), backend.workers)
     return sum(map(len, rows)) / (time.perf_counter() - start)

@@ -44,9 +44,8 @@ def list_journal(folder: Path, options: ListOptions) -> Iterator[str]:
     with closing(Journal(folder)) as journal:
         journal.page(wanted, 1)  # A wrong folder must not cost the user an earlier export.
         if options.save:
-            _save_pictures(
-                journal, islice(journal.entries(wanted), options.limit), Path(options.save)
-            )
+            newest = islice(journal.entries(wanted), options.limit)
+            _save_pictures(journal, newest, Path(options.save))
         everything = journal.entries(wanted)
         if options.csv:
             first_pass = islice(_parts(journal.entries(wanted)), options.limit)

@@ -22,16 +22,15 @@ def prepare_engine(model: Path, options: ExportOptions) -> str:
     stored = open_either(model)
     rows = _prepared(ReferenceProbes.of(stored), options)
     if isinstance(stored, StoredModel) and stored.manifest.detector:
-        of_detector = _prepared(DetectorProbes.read(stored), options)
-        rows += [(f"detector's {name}", text) for name, text in of_detector]
+        rows += _prepared(DetectorProbes.read(stored), options, "detector's ")
     if isinstance(stored, StoredModel) and stored.manifest.inspection:
-        of_inspector = _prepared(InspectorProbes.read(stored), options)
-        rows += [(f"inspector's {name}", text) for name, text in of_inspector]
+        rows += _prepared(InspectorProbes.read(stored), options, "inspector's ")
     return table(rows)
 
 
-def _prepared(probes: ReferenceProbes, options: ExportOptions) -> list[tuple[str, str]]:
+def _prepared(probes: ReferenceProbes, options: ExportOptions, owner: str = "") -> list[list[str]]:
     name: EngineName = "tensorrt" if options.format == "tensorrt" else "auto"
     engine = open_engine(probes, name, options.precision)
     found = probes.judge(engine.backend.embed(probes.pixels))
-    return [("engine", str(engine)), ("file", str(engine.file)), ("agreement", str(found))]
+    facts = {"engine": engine, "file": engine.file, "agreement": found}
+    return [[owner + title, str(fact)] for title, fact in facts.items()]

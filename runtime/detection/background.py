@@ -113,7 +113,7 @@ class Background:
 
     def without_moved_things(self, small: Pixels, blobs: Sequence[Detection]) -> Background | None:
         """Return the background without the things in it that have begun to move, if any have."""
-        expected = cast(Pixels, cv2.convertScaleAbs(self._exposed))
+        expected = self._expected()
         cleared = None
         for blob in blobs:
             if moved := moved_things(expected, small, blob, self._settings.min_contrast):
@@ -147,7 +147,7 @@ class Background:
 
     def with_camera(self, small: Pixels) -> tuple[Background, Motion] | None:
         """Return the background as it lies now, and the motion, if the camera has moved."""
-        motion = camera_motion(cast(Pixels, cv2.convertScaleAbs(self._exposed)), small)
+        motion = camera_motion(self._expected(), small)
         if motion is None:
             return None
         return Background([warped(self._exposed, motion, small)], self._settings), motion
@@ -159,7 +159,7 @@ class Background:
         """
         if self._is_crossed:
             return True
-        before = edges(cast(Pixels, cv2.convertScaleAbs(self._exposed)))
+        before = edges(self._expected())
         had = before > _EDGE_CONTRAST
         gone = had & (edges(small) < before // 2)
         is_most = gone.sum() > max(_UNLIKE * had.sum(), max(had.shape))
@@ -179,6 +179,10 @@ class Background:
             if (high - low < 0.25 * gain).all() and gain.max() < 1.25 * gain.min():
                 scale = gain.tolist()
         self._exposed = cv2.multiply(self._mean, (*scale, 0))
+        return self._expected()
+
+    def _expected(self) -> Pixels:
+        """Return the background at the last frame's exposure, in bytes."""
         return cast(Pixels, cv2.convertScaleAbs(self._exposed))
 
 

@@ -14,8 +14,8 @@ from itertools import zip_longest
 from pathlib import Path
 
 from ...toolkit.common.errors import FewsightError
+from ...toolkit.common.files import read_text
 from ...toolkit.common.text import listed
-from ...toolkit.data.benchmarks import read_text
 from ...toolkit.data.folders import find_files
 from ..adaptation.names import checked_fields, doubts_among
 from ..adaptation.reading import require_within_limits

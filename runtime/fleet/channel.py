@@ -129,7 +129,8 @@ class Channel:
         else:
             with self._reply(self._url, name) as reply:
                 for block in reply.iter_bytes():
-                    if len(data := data + block) >= most:
+                    data += block
+                    if len(data) >= most:
                         break
         self.fetched_bytes += len(data)
         return bytes(data[:most])

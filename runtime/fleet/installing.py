@@ -178,9 +178,8 @@ def _lost_lessons(edit: Transaction, device: StoredModel) -> list[str]:
         lessons = _with_set_aside(Lessons.of(device), device)
     except FewsightError as error:  # An update is how a damaged model is mended.
         return [f"any lessons that it had. {error.cause}"]
-    if not len(lessons.examples.labels):
+    if not len((own := lessons.examples).labels):
         return []
-    own = lessons.examples
     is_lost = ~np.isin(own.identities(), Examples.read(edit.model).identities())
     text = f"{counted(int(is_lost.sum()), 'lesson')} of its own. --keep-lessons keeps them."
     return [text] if is_lost.any() else []

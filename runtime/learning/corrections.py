@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
@@ -15,6 +14,7 @@ from ...export.precision.reference_probes import ReferenceProbes
 from ...toolkit.common.arrays import Floats, Mask
 from ...toolkit.common.errors import FewsightError, UsageError
 from ...toolkit.common.text import counted
+from ...toolkit.common.validation import StrPath
 from ...toolkit.data.pictures import read_picture
 from ...toolkit.model.changes import Change
 from ...toolkit.model.classes import ClassEntry, current_name, new_uid
@@ -24,7 +24,7 @@ from ...toolkit.model.storage import StoredModel
 from ..adaptation.names import require_meant
 from ..adaptation.reading import EventExample, checked_name
 from ..adaptation.settings import CORRECTION_BUDGETS
-from ..adaptation.transaction import Transaction, transaction
+from ..adaptation.transaction import Transaction, correction_budget, transaction
 from ..inference.loaded_model import LoadedModel
 from ..journal.corrections import ModelReference
 from ..journal.entries import Correction, Entry, Filter, Truth
@@ -51,8 +51,8 @@ class CorrectionOutcome:
 
 
 def correct(
-    model: str | os.PathLike[str],
-    journal: str | os.PathLike[str],
+    model: StrPath,
+    journal: StrPath,
     ids: str | Sequence[str],
     label: str | None = None,
     *,
@@ -272,19 +272,12 @@ class CorrectionRequest:
         for id in self._unseen(rejected, model, examples)[: CORRECTION_BUDGETS["known"]]:
             self._decide(id, "learnt", self._remark or "It now counts as a good part.")
         noise = 2 * model.engine.largest_distance(ReferenceProbes.of(edit.model))
-        for id in space.worth_adding(offered, label, CORRECTION_BUDGETS[self.claim.status], noise):
+        for id in space.worth_adding(offered, label, correction_budget(label), noise):
             self._decide(id, "learnt", self._remark)
-        for entry in entries:
-            earlier = entry.correction
-            if (
-                self._outcomes[entry.event_id].outcome == "learnt"
-                and earlier
-                and not earlier.held
-                and earlier != self.claim
-            ):
-                self._decide(
-                    entry.event_id, "learnt", f"It replaces the correction to {_named(earlier)}."
-                )
+        for id, earlier in ((entry.event_id, entry.correction) for entry in entries):
+            is_learnt = self._outcomes[id].outcome == "learnt"
+            if is_learnt and earlier and not earlier.held and earlier != self.claim:
+                self._decide(id, "learnt", f"It replaces the correction to {_named(earlier)}.")
 
     def _unseen(self, ids: Sequence[str], model: LoadedModel, examples: Examples) -> list[str]:
         """Return the events whose picture is neither an example nor that of an earlier one."""

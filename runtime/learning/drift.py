@@ -27,11 +27,9 @@ def drift_warnings(newest_first: Sequence[Entry], usual: float) -> list[str]:
     """
     scores: dict[str | None, list[float]] = {}
     for message in (entry.message for entry in newest_first if not entry.correction):
-        if (
-            message.get("status") in ("known", "unknown")
-            and message.get("unknown_score") is not None
-        ):
-            scores.setdefault(message.get("camera"), []).append(message["unknown_score"])
+        score = message.get("unknown_score")
+        if message.get("status") in ("known", "unknown") and score is not None:
+            scores.setdefault(message.get("camera"), []).append(score)
     return [
         _warning(recent, f" of {camera}" if camera else "")
         for camera, every in scores.items()

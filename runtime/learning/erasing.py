@@ -46,12 +46,8 @@ def erase_class(folder: Path, name_or_id: str | int, journals: Sequence[Path] = 
             edit.remove_class(edit.row_of(name), erase=True)
     elif current:
         _require_no_trace(current, named[-1], kept)
-    same = [
-        entry
-        for manifest in kept
-        for entry in manifest.classes
-        if entry.id in {n.id for n in named}
-    ]
+    ids = {entry.id for entry in named}
+    same = [entry for manifest in kept for entry in manifest.classes if entry.id in ids]
     names = {each for entry in same for each in (entry.name, *entry.former_names)}
     names -= set(current.labels if current else ()) - {name}
     erased = 0

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ import numpy as np
 
 from ...toolkit.common.arrays import Floats
 from ...toolkit.common.files import digest
+from ...toolkit.common.validation import StrPath
 from ...toolkit.model.examples import Examples
 from ...toolkit.model.storage import StoredModel
 from ..inference.loaded_model import LoadedModel
@@ -37,7 +37,7 @@ class ReviewGroup:
     correction: Correction | None = None  # what someone said they were, and why that is `held`
 
 
-def review(model: str | os.PathLike[str], journal: str | os.PathLike[str]) -> list[ReviewGroup]:
+def review(model: StrPath, journal: StrPath) -> list[ReviewGroup]:
     """Group a journal's unknown and doubtful events, and the corrections that are held.
 
     Args:

@@ -35,6 +35,13 @@ def file_digest(path: Path) -> str:
     return state.hexdigest()
 
 
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise FewsightError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from None
+
+
 def write_atomically(
     path: Path, data: bytes, approve: Callable[[Path], None] | None = None
 ) -> None:

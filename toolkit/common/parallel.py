@@ -56,9 +56,8 @@ def _cpu_quotas() -> Iterator[int]:
 
 def _group_limits(controller: str, files_v2: list[str], files_v1: list[str]) -> Iterator[list[int]]:
     """Yield the numbers of a limit, for this process's control group and for each above it."""
-    for line in (
-        _MEMBERSHIP.read_text(errors="replace").splitlines() if _MEMBERSHIP.exists() else ()
-    ):
+    membership = _MEMBERSHIP.read_text(errors="replace") if _MEMBERSHIP.exists() else ""
+    for line in membership.splitlines():
         _, controllers, group = line.split(":", 2)
         if controllers and controller not in controllers.split(","):
             continue

@@ -15,18 +15,11 @@ import numpy as np
 
 from ..common.arrays import Pixels
 from ..common.errors import FewsightError
-from ..common.files import cache_path, cached
+from ..common.files import cache_path, cached, read_text
 from ..common.progress import working
 from .picture_bank import require_room
 from .plain_pickle import load_plain
 from .splits import Split, files_identity
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise FewsightError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from None
 
 
 def read_csv(path: Path) -> Split:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ..choices import SplitName
 from ..common.errors import FewsightError
+from ..common.files import read_text
 from . import benchmarks
 from .folders import class_name, find_classes, find_files, visible_entries
 from .splits import Split
@@ -88,7 +89,7 @@ def _read_folder(folder: Path) -> Split:
 
 def _read_class_list(path: Path) -> Split:
     """Read each listed class from all folders of its name, beside the list or a level down."""
-    names = {class_name(line.strip()) for line in benchmarks.read_text(path).splitlines()} - {""}
+    names = {class_name(line.strip()) for line in read_text(path).splitlines()} - {""}
     classes: dict[str, list[Path]] = {name: [] for name in names}
     for folder in filter(Path.is_dir, visible_entries(path.parent)):
         inner = [entry for entry in visible_entries(folder) if entry.is_dir()]

@@ -107,10 +107,9 @@ def choose_classes(dataset: Dataset, checkpoint: Checkpoint, options: EpisodeOpt
         raise FewsightError("ofl needs base classes other than those of the tasks. Give --base.")
     if (options.base_classes or 0) > len(base.names):
         raise FewsightError(f"--base-classes is more than the {len(base.names)} that there are.")
-    chosen = np.random.default_rng(options.seed).permutation(len(base.names))[
-        : options.base_classes
-    ]
-    return Classes(known, unknown, base.only([base.names[index] for index in chosen]))
+    order = np.random.default_rng(options.seed).permutation(len(base.names))
+    chosen = [base.names[index] for index in order[: options.base_classes]]
+    return Classes(known, unknown, base.only(chosen))
 
 
 def _unseen(dataset: Dataset, checkpoint: Checkpoint, options: EpisodeOptions) -> Split:

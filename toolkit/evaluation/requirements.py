@@ -6,18 +6,11 @@ from ..common.errors import FewsightError, UsageError
 from ..options import EpisodeOptions
 from ..training.checkpoints import Checkpoint
 
-_READERS = {
+_STAGE_TWO_OPTIONS = ("tune", "steps", "encoder_rate", "head_rate", "augment", "init", "classifier")
+_OPTIONS_OF_METHODS = {
     ("ofl",): ("base", "base_classes", "regularise"),
     ("ofl-lite",): ("pseudo_open", "freeze_open"),
-    ("ofl", "ofl-lite"): (
-        "tune",
-        "steps",
-        "encoder_rate",
-        "head_rate",
-        "augment",
-        "init",
-        "classifier",
-    ),
+    ("ofl", "ofl-lite"): _STAGE_TWO_OPTIONS,
 }
 
 
@@ -49,8 +42,7 @@ def require_checkpoint(method: str, checkpoint: Checkpoint, options: EpisodeOpti
 def refuse_idle_switches(options: EpisodeOptions) -> None:
     """Refuse a switch that no chosen method reads: it would pass for an idle ablation."""
     defaults = EpisodeOptions()
-    for methods, names in _READERS.items():
+    for methods, names in _OPTIONS_OF_METHODS.items():
         changed = [name for name in names if getattr(options, name) != getattr(defaults, name)]
         if changed and not set(methods) & set(options.methods):
-            flag = "--" + changed[0].replace("_", "-")
-            raise UsageError(f"{flag} needs --method {' or '.join(methods)}.")
+            raise UsageError(f"needs --method {' or '.join(methods)}.", option=changed[0])

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -28,7 +25,6 @@ class Runner:
     def __init__(self, encoder: Encoder, group: ProcessGroup, mixed: bool | None) -> None:
         self.encoder = encoder
         self.group = group
-        self._precision: Callable[[], AbstractContextManager[object]]
         self._precision = mixed_precision(group.device, mixed)
         if group.device.type == "cpu":
             keep_freed_memory()
@@ -45,9 +41,8 @@ class Runner:
         """Embed pictures in FP32 and evaluation mode, as a deployed model would."""
         size = self.encoder.preprocessing.size
         device = self.group.device
-        batch = max(1, _PIXELS_A_BATCH // size**2) * (
-            _GPU_BATCH_GAIN if device.type == "cuda" else 1
-        )
+        batch = max(1, _PIXELS_A_BATCH // size**2)
+        batch *= _GPU_BATCH_GAIN if device.type == "cuda" else 1
         chunks = [indices[start : start + batch] for start in range(0, len(indices), batch)]
         self.encoder.eval()
         outputs = [
@@ -76,13 +71,10 @@ class Feed:
         self._device = device
         self._resident: Tensor | None = None
         first = split.pixels(np.arange(1))[0]
-        if (
-            device.type == "cuda"
-            and 3 * len(split) * first.size < torch.cuda.mem_get_info(device)[0]
-        ):
-            self._resident = torch.empty(
-                (len(split), *first.shape), dtype=torch.uint8, device=device
-            )
+        free_bytes = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 0
+        if 3 * len(split) * first.size < free_bytes:
+            shape = len(split), *first.shape
+            self._resident = torch.empty(shape, dtype=torch.uint8, device=device)
             for indices in np.array_split(np.arange(len(split)), len(split) // _UPLOAD + 1):
                 self._resident[indices] = torch.tensor(split.pixels(indices), device=device)
 

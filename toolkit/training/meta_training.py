@@ -71,9 +71,8 @@ def run_meta_training(data: Path, folder: Path, options: TrainOptions) -> Traini
         start = head.learnt()
         return Trained(runner, validation.split, start, objective, classes, figures, bank, gain)
 
-    return train_into(
-        folder, settings_of(options, checkpoint, [base, held_out], group), group, work
-    )
+    settings = settings_of(options, checkpoint, [base, held_out], group)
+    return train_into(folder, settings, group, work)
 
 
 def _with_defaults(

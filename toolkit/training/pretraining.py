@@ -70,9 +70,8 @@ def run_pretraining(data: Path, folder: Path, options: PretrainOptions) -> Train
             learner.runner, validation.split, start, options.classifier, classes, figures
         )
 
-    return train_into(
-        folder, settings_of(options, checkpoint, [base, held_out], group), group, work
-    )
+    settings = settings_of(options, checkpoint, [base, held_out], group)
+    return train_into(folder, settings, group, work)
 
 
 class _Learner(nn.Module):

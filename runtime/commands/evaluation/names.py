@@ -10,7 +10,7 @@ from ....toolkit.model.classes import ClassEntry, current_name
 class ClassNames:
     """Follows the classes of `old` to `new` by identity, or else by any name they have had."""
 
-    def __init__(self, new: Sequence[ClassEntry], old: Sequence[ClassEntry] = ()) -> None:
+    def __init__(self, new: Sequence[ClassEntry], old: Sequence[ClassEntry]) -> None:
         self._new = new
         self._old = old
         self.taught = {entry.name for entry in new}

@@ -13,6 +13,7 @@ from ....toolkit.common.errors import FewsightError
 from ....toolkit.common.progress import log
 from ....toolkit.data.boxed_folders import BoxedPicture, find_boxed
 from ....toolkit.data.folders import class_name, find_classes, find_files, visible_entries
+from ...adaptation.names import folded
 from ...journal.database import FILE
 from ...journal.entries import Filter
 from ...journal.store import Journal
@@ -139,7 +140,7 @@ def _name(path: Path, root: Path) -> str:
 
 
 def _warn_of_near_misses(others: set[str], taught: set[str]) -> None:
-    by_spelling = {name.strip().casefold(): name for name in taught}
+    by_spelling = {folded(name): name for name in taught}
     for name in sorted(others):
-        if twin := by_spelling.get(name.strip().casefold()):
+        if twin := by_spelling.get(folded(name)):
             log.warning("%r counts as unknown; the model's class is %r.", name, twin)

@@ -118,7 +118,7 @@ class _SettingsFinder:
             )
         first, *rivals = chosen
         for rival in rivals:
-            if rival and rival.by_number != first.by_number:
+            if rival.by_number != first.by_number:
                 raise FewsightError(
                     f"{first.file} and {rival.file} name the classes differently.", "Remove one."
                 )
