@@ -23,7 +23,7 @@ from ..station.watching import scene_of
 
 LIVE_SECONDS = 10.0
 
-_Offer = tuple[str, Pixels, BoxedFrame | None]  # a name, a crop, and what it was cropped from
+_Candidate = tuple[str, Pixels, BoxedFrame | None]  # a name, a crop, and what it was cropped from
 
 
 def capture(
@@ -34,32 +34,34 @@ def capture(
         raise FewsightError(f"{folder} is a file.", "Give a folder, such as examples/apple.")
     selector = ExampleSelector(options.count)
     try:
-        for shot in track(_pictures(source, options, stop), "Looking for examples"):
+        for shot in track(_candidates(source, options, stop), "Looking for examples"):
             selector.offer(*shot)
     except FewsightError:
         if chosen := selector.chosen():
-            log.info("Saved %d picture(s) from before the fault.", len(_saved(chosen, folder)))
+            log.info("Saved %d picture(s) from before the fault.", len(_save(chosen, folder)))
         raise
     if not (chosen := selector.chosen()):
         wanted = "no whole thing against the background" if options.objects else "no frame"
         raise FewsightError(f"There is {wanted} in that time.", "Check --start, --end and --roi.")
     if len(chosen) < options.count:
         log.info("Only %d of the pictures are sharp and differ from each other.", len(chosen))
-    return _saved(chosen, folder)
+    return _save(chosen, folder)
 
 
-def _saved(chosen: list[Shot], folder: Path) -> list[Path]:
+def _save(chosen: list[Shot], folder: Path) -> list[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     return [candidate.save(folder) for candidate in chosen]
 
 
-def _pictures(source: str, options: CaptureOptions, stop: threading.Event) -> Iterator[_Offer]:
+def _candidates(
+    source: str, options: CaptureOptions, stop: threading.Event
+) -> Iterator[_Candidate]:
     for part in parts_of(with_ca([source], options.camera_ca)):
         try:
             if isinstance(part, Failure):
                 raise UnreadableError(part.error)
             if isinstance(part, Clip | Live):
-                yield from _moving_pictures(part, options, stop)
+                yield from _video_candidates(part, options, stop)
             elif options.objects:
                 raise UsageError("needs a clip or a camera.", option="objects")
             else:
@@ -70,9 +72,9 @@ def _pictures(source: str, options: CaptureOptions, stop: threading.Event) -> It
             raise FewsightError(f"{name}: {error}.") from None
 
 
-def _moving_pictures(
+def _video_candidates(
     part: Clip | Live, options: CaptureOptions, stop: threading.Event
-) -> Iterator[_Offer]:
+) -> Iterator[_Candidate]:
     roi = parse_roi(options.roi)
     end = options.end
     if isinstance(part, Clip):

@@ -17,7 +17,7 @@ _MIN_SHIFT = 0.7  # pixels of a thumbnail
 _MISMATCH = 10  # grey levels
 _EXPLAINED_RATIO = 4
 _SPREAD = 0.5  # of the picture's width or height
-_STEPS = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 1e-3)
+_ECC_CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 1e-3)
 
 
 def camera_motion(background: Pixels, small: Pixels) -> Motion | None:
@@ -61,7 +61,7 @@ def _refined(old: Image, new: Image, shift: tuple[float, float]) -> Motion | Non
     try:
         for blur in (7, 3):
             _, motion = cv2.findTransformECC(
-                old, new, motion, cv2.MOTION_EUCLIDEAN, _STEPS, used, blur
+                old, new, motion, cv2.MOTION_EUCLIDEAN, _ECC_CRITERIA, used, blur
             )
             # Things pull the estimate towards them, so the second round leaves them out.
             differs = (np.abs(warped(old, motion, new) - new) > 2 * _MISMATCH).astype(np.uint8)

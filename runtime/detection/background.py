@@ -24,12 +24,12 @@ from .uncovering import edges, moved_things
 LONGEST_SIDE = 160
 LEAST_AREA = DEFAULTS.min_area
 _EDGE_CONTRAST = 22  # grey levels
-SHADOW = 0.55  # the darkest that a shadow is, as a share of the background
-_TINT = 0.12  # the most by which a shadow's three channels are dimmed differently
+_MIN_SHADOW_RATIO = 0.55  # the darkest that a shadow is, as a share of the background
+_MAX_SHADOW_TINT = 0.12  # the most by which a shadow's three channels are dimmed differently
 _MEMORY_SECONDS = 0.5
 _MIN_FREE = 0.2  # of the picture, to tell the exposure from
 _BLACK = 12
-_UNLIKE = 0.7  # of the background's edges
+_LOST_EDGE_SHARE = 0.7  # of the background's edges
 _WHOLE_LENGTH = 0.9  # of the picture's longer side
 _MIN_BAND, _MAX_BAND = 0.03, 0.25  # changes of a row's light
 _GHOST_RATIO = 1.6
@@ -38,7 +38,7 @@ _STRIP_SECONDS = 2.0  # before a strip at the border is learnt; it may be a slow
 _MAX_SHAKE = 5  # pixels of a thumbnail
 _INNER = np.s_[_MAX_SHAKE + 1 : -_MAX_SHAKE - 1, _MAX_SHAKE + 1 : -_MAX_SHAKE - 1]
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
-_GAP = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
+_CLOSING_KERNEL = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 
 
 def thumbnail(pixels: Pixels) -> Pixels:
@@ -71,7 +71,7 @@ class Background:
         return self._mean.shape
 
     def find(self, small: Pixels) -> list[Detection]:
-        expected = self._as_exposed(small)
+        expected = self._follow_exposure(small)
         self._is_crossed = self.is_shaken = False
         mask = _differing(small, expected, self._settings.min_contrast, shake=1)
         min_area = max(4, self._settings.min_area * mask.size)
@@ -81,7 +81,7 @@ class Background:
         self._strips = strips = _shaken_edges(mask, small, expected, self._settings.min_contrast)
         self.is_shaken = strips.sum() >= min_area
         mask[strips] = 0
-        mask = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, _GAP)
+        mask = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, _CLOSING_KERNEL)
         mask = cv2.morphologyEx(mask, cv2.MORPH_OPEN, _NEIGHBOURS)
         blobs = blobs_of(mask, small, min_area)
         self._is_crossed = any(max(b.box[2:]) >= _WHOLE_LENGTH * max(mask.shape) for b in blobs)
@@ -145,7 +145,7 @@ class Background:
         gains = np.interp(rows, rows[is_known], gains[is_known]) ** 0.95
         return cast(Pixels, cv2.convertScaleAbs(small / gains.astype(np.float32)[:, None, None]))
 
-    def with_camera(self, small: Pixels) -> tuple[Background, Motion] | None:
+    def after_camera_motion(self, small: Pixels) -> tuple[Background, Motion] | None:
         """Return the background as it lies now, and the motion, if the camera has moved."""
         motion = camera_motion(self._expected(), small)
         if motion is None:
@@ -162,13 +162,13 @@ class Background:
         before = edges(self._expected())
         had = before > _EDGE_CONTRAST
         gone = had & (edges(small) < before // 2)
-        is_most = gone.sum() > max(_UNLIKE * had.sum(), max(had.shape))
+        is_most = gone.sum() > max(_LOST_EDGE_SHARE * had.sum(), max(had.shape))
         return bool(is_most) and is_widespread(gone)
 
     def is_blacked_out(self, small: Pixels) -> bool:
         return sum(cv2.mean(small)) < min(3 * _BLACK, sum(cv2.mean(self._mean)) / 3)
 
-    def _as_exposed(self, small: Pixels) -> Pixels:
+    def _follow_exposure(self, small: Pixels) -> Pixels:
         """Return the background, scaled by what has happened to the light on its free part."""
         free = self._free[::5, ::5] > 0
         scale = [1.0] * 3
@@ -209,7 +209,7 @@ def _shaken_edges(mask: Image, small: Pixels, expected: Pixels, contrast: int) -
     is_strip = sides[:, 1] >= np.maximum(4 * sides[:, 0], 2 * _MAX_SHAKE)
     # A short strip that touches something else is more likely a part of that thing.
     attached: Image = np.unique(
-        labels[cv2.dilate(cv2.subtract(mask, thin), _GAP, iterations=3) > 0]
+        labels[cv2.dilate(cv2.subtract(mask, thin), _CLOSING_KERNEL, iterations=3) > 0]
     )
     is_strip[attached] &= sides[attached, 1] > max(mask.shape) / 3
     return np.asarray(is_strip[labels.astype(int)] & (thin > 0))
@@ -224,7 +224,9 @@ def _clear_shadows(mask: Image, small: Pixels, expected: Pixels) -> None:
     places = mask > 0
     ratios = np.sort((small[places] + np.float32(2)) / (expected[places] + np.float32(2)), axis=1)
     darkest, lightest = ratios[:, 0], ratios[:, 2]
-    is_dimmed = (darkest > SHADOW) & (lightest < 1) & (lightest - darkest < _TINT)
+    is_dimmed = (
+        (darkest > _MIN_SHADOW_RATIO) & (lightest < 1) & (lightest - darkest < _MAX_SHADOW_TINT)
+    )
     is_sharp = edges(small)[places] > edges(expected)[places] + np.float32(_EDGE_CONTRAST)
     if is_sharp[is_dimmed].sum() ** 2 < 4 * is_dimmed.sum():
         mask[places] = np.where(is_dimmed, 0, 255)
@@ -233,7 +235,7 @@ def _clear_shadows(mask: Image, small: Pixels, expected: Pixels) -> None:
 def _is_ghost(blob: Detection, small: Pixels, expected: Pixels) -> bool:
     inside = np.zeros(small.shape[:2], np.uint8)
     inside[slices(blob.box)] = blob.mask
-    outline = cv2.subtract(cv2.dilate(inside, _GAP), cv2.erode(inside, _NEIGHBOURS))
+    outline = cv2.subtract(cv2.dilate(inside, _CLOSING_KERNEL), cv2.erode(inside, _NEIGHBOURS))
     before, now = edges(expected), edges(small)
     new = cv2.subtract(now, cv2.dilate(before, _NEIGHBOURS))
     had, has, gained = (cv2.mean(steps, outline)[0] for steps in (before, now, new))

@@ -76,6 +76,7 @@ class Scene(ABC):
         return is_clear_of_edge(track.box, self._tracker.bounds)
 
     def stamp(self) -> Frame:
+        """Return this frame without its picture."""
         return replace(self.frame, picture=_NO_PIXELS)
 
     def in_frame(self, box: Box) -> Box:
@@ -222,7 +223,7 @@ class BackgroundScene(Scene):
 
     def _follow_camera(self, background: Background, is_displaced: bool) -> None:
         """If a move of the camera explains what differs, move the background and the tracks."""
-        if (followed := background.with_camera(self.small)) is None:
+        if (followed := background.after_camera_motion(self.small)) is None:
             return
         background, motion = followed
         blobs = background.find(self.small)

@@ -42,11 +42,11 @@ class Tracker:
         ended = []
         for rest, claimants in claims.items():
             if len(claimants) > 1:
-                self._share(rest, claimants, time)
+                self._assign_shared_blob(rest, claimants, time)
             elif claimants and claimants[0].is_unlike(rest):
                 ended += claimants
                 fresh.append(rest)
-            elif claimants and self._is_swallowed(claimants[0], rest):
+            elif claimants and self._has_merged_with_newcomer(claimants[0], rest):
                 claimants[0].pass_behind(rest.box, time)
                 self.tracks.append(Track(rest, time))
                 self.tracks[-1].has_covered = True
@@ -82,8 +82,8 @@ class Tracker:
             for track in self.tracks
             if track.is_hidden and track.may_be_in(detection, time, self.bounds)
         ]
-        is_swallowing = any(self._is_swallowed(track, detection) for track in claimants)
-        if len(claimants + hidden) < 2 and not is_swallowing:
+        has_newcomer = any(self._has_merged_with_newcomer(track, detection) for track in claimants)
+        if len(claimants + hidden) < 2 and not has_newcomer:
             return [detection]
         searches = {
             track: Search(track.template, track.expected_box(time), track.search_area(time))
@@ -102,7 +102,9 @@ class Tracker:
                 track.is_clear = found.score >= _CLEAR_MATCH
         return blob.rest(list(searches.values()))
 
-    def _share(self, detection: Detection, tracks: Sequence[Track], time: float) -> None:
+    def _assign_shared_blob(
+        self, detection: Detection, tracks: Sequence[Track], time: float
+    ) -> None:
         """Give a blob to the one thing that fills it, if any, and hide the others behind it."""
         front = max(tracks, key=lambda track: overlap(track.expected_box(time), detection.box))
         is_filled = overlap(front.expected_box(time), detection.box) >= _SAME_PLACE
@@ -113,7 +115,7 @@ class Tracker:
             else:
                 track.pass_behind(detection.box, time)
 
-    def _is_swallowed(self, track: Track, detection: Detection) -> bool:
+    def _has_merged_with_newcomer(self, track: Track, detection: Detection) -> bool:
         """Tell whether something has come in over the picture's edge, and joined the thing."""
         is_grown = track.template is not None and detection.area > _GROWN * track.template.area
         return is_grown and not is_clear_of_edge(detection.box, self.bounds)

@@ -16,7 +16,7 @@ from ...toolkit.model.manifest import Manifest, StoredFile
 from ...toolkit.model.storage import FILES, INCOMING, StoredModel, is_sound, writing
 from ...toolkit.model.versions import read_versions
 from .channel import Channel, Index
-from .parts import parts_of
+from .parts import cut_into_parts
 
 _LOCK = ".update.lock"
 _SEARCHED_VERSIONS = 2  # the newest, in whose files parts are looked for
@@ -32,7 +32,7 @@ class _IncomingModel(StoredModel):
 
 @contextmanager
 def downloaded(channel: Channel, index: Index, folder: Path) -> Iterator[StoredModel]:
-    """Yield the release, apart from the model in `folder`. After a fault, what has come is kept."""
+    """Fetch a release beside the model in `folder`, and yield it. A failed try can be resumed."""
     with writing(folder, Manifest):
         pass  # It marks a new folder as a model's.
     incoming = folder / INCOMING
@@ -69,7 +69,7 @@ def _held_parts(folder: Path, role: str) -> dict[str, tuple[Path, int]]:
     newest = (version.manifest.files for version in read_versions(folder)[-_SEARCHED_VERSIONS:])
     for path in {folder / FILES / files[role].name for files in newest if role in files}:
         offset = 0
-        for part in parts_of(path) if path.is_file() else ():
+        for part in cut_into_parts(path) if path.is_file() else ():
             places[digest(part)] = path, offset
             offset += len(part)
     return places

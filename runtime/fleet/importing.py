@@ -1,4 +1,4 @@
-"""Bringing a model in line with a catalogue, and listing what a new one learns from it."""
+"""`classes import`, which makes a model agree with a catalogue, and the examples for `adapt`."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def catalogue_examples(
     classes = []
     for product, same in zip(catalogue.products, _classes_in(folder, catalogue), strict=True):
         entry = same or ClassEntry(id=0, uid=new_uid(change, product.name), name=product.name)
-        classes.append(_in_line(entry, product))
+        classes.append(_with_name_and_fields(entry, product))
     return {product.name: product.pictures for product in catalogue.products}, classes
 
 
@@ -52,9 +52,9 @@ class ImportPlan:
     model: StoredModel
     catalogue: Catalogue
     rows: list[int | None]  # for each product, the class that it is
-    shown: list[list[int | None]]  # for each product, the labels that its pictures have so far
-    held: Examples  # the model's
-    is_dropped: Mask  # of those
+    picture_labels: list[list[int | None]]  # for each product, in the model so far
+    held: Examples  # the model's examples
+    is_dropped: Mask  # for each of those, whether the import removes it
     new: Examples  # not yet embedded; a label is a product's place in the catalogue
     unreadable: list[str]
 
@@ -64,13 +64,13 @@ class ImportPlan:
         catalogue = read_catalogue(path)
         products = catalogue.products
         held = Examples.read(model)
-        wanted, unreadable = _listed_examples(products, model, held)
+        wanted, unreadable = _catalogue_pictures(products, model, held)
         labels = dict(zip(held.pictures, held.labels.tolist(), strict=True))
         present = [labels.get(picture) for picture in wanted.pictures]
-        shown: list[list[int | None]] = [[] for _ in products]
+        picture_labels: list[list[int | None]] = [[] for _ in products]
         for place, label in zip(wanted.labels, present, strict=True):
-            shown[place].append(label)
-        rows = _match(products, model.manifest.classes, shown)
+            picture_labels[place].append(label)
+        rows = _match_classes(products, model.manifest.classes, picture_labels)
         pairs = zip(wanted.labels, present, strict=True)
         new = wanted.keeping(np.array([at is None or at != rows[n] for n, at in pairs], bool))
         pictured = [row for row, product in zip(rows, products, strict=True) if product.pictures]
@@ -79,10 +79,10 @@ class ImportPlan:
         is_moved = _is_in(held.pictures, new.pictures)
         is_dropped = is_moved | (is_unlisted & _is_from_files(model, held))
         left = set(held.labels[~is_dropped].tolist())
-        for product, row, own in zip(products, rows, shown, strict=True):
+        for product, row, own in zip(products, rows, picture_labels, strict=True):
             if not own and (product.pictures or row not in left):
                 raise catalogue.lacks_pictures(product)
-        return cls(model, catalogue, rows, shown, held, is_dropped, new, unreadable)
+        return cls(model, catalogue, rows, picture_labels, held, is_dropped, new, unreadable)
 
     @cached_property
     def removed(self) -> list[int]:
@@ -101,7 +101,7 @@ class ImportPlan:
                 details = [counted(gained[place], "picture"), *fields]
                 changes.append(("add", product.name, "; ".join(details)))
                 continue
-            details = list(_differences(classes[row], _in_line(classes[row], product)))
+            details = list(_differences(classes[row], _with_name_and_fields(classes[row], product)))
             counts = {"more": gained[place], "fewer": lost[row]}
             details += [f"{counted(n, 'picture')} {way}" for way, n in counts.items() if n]
             if details:
@@ -124,7 +124,7 @@ class ImportPlan:
             for key, value in sorted(article_numbers(before) - product.article_numbers):
                 if (key, value.lstrip("0")) in product.article_numbers:
                     doubts.append(f"The {key} {value!r} of {product.name!r} has lost its zeros.")
-        for (product, row), labels in zip(self._pairs(), self.shown, strict=True):
+        for (product, row), labels in zip(self._pairs(), self.picture_labels, strict=True):
             if row is None or row in labels or not product.pictures:
                 continue
             if folded(name := self.model.manifest.classes[row].name) != folded(product.name):
@@ -148,13 +148,13 @@ class ImportPlan:
         with transaction(self.model.folder, change) as edit:
             if edit.model.manifest != self.model.manifest:
                 raise OutdatedError("The model was changed meanwhile, and stays so. Import again.")
-            # Classes may exchange names, so the new ones come when all are renamed.
+            # A new class may take a renamed one's old name, so the renaming comes first.
             for product, row in self._pairs():
                 if row is not None:
-                    edit.classes[row] = _in_line(edit.classes[row], product)
+                    edit.classes[row] = _with_name_and_fields(edit.classes[row], product)
             labels = [edit.row_to_teach(p.name) if r is None else r for p, r in self._pairs()]
             for product, label in zip(self.catalogue.products, labels, strict=True):
-                edit.classes[label] = _in_line(edit.classes[label], product)
+                edit.classes[label] = _with_name_and_fields(edit.classes[label], product)
             edit.note(self.summary)
             if (is_gone := self.is_dropped | np.isin(self.held.labels, self.removed)).any():
                 edit.remove_examples(is_gone)
@@ -167,7 +167,7 @@ class ImportPlan:
         return zip(self.catalogue.products, self.rows, strict=True)
 
 
-def _in_line(entry: ClassEntry, product: Product) -> ClassEntry:
+def _with_name_and_fields(entry: ClassEntry, product: Product) -> ClassEntry:
     """Give a class a product's name and fields. A key keeps the letter case that it has."""
     keys = {key.lower(): key for key in entry.data}
     fields = {keys.get(key.lower(), key): value for key, value in product.fields.items()}
@@ -182,14 +182,14 @@ def _differences(old: ClassEntry, new: ClassEntry) -> Iterator[str]:
             yield f"{key} {old.data.get(key, '(none)')} -> {new.data.get(key, '(none)')}"
 
 
-def _match(
+def _match_classes(
     products: Sequence[Product],
     classes: Sequence[ClassEntry],
-    shown: Sequence[Sequence[int | None]],
+    picture_labels: Sequence[Sequence[int | None]],
 ) -> list[int | None]:
     """Return each product's class: the one that agrees most in name, article number and pictures.
 
-    `shown` has for each product the labels that its pictures have in the model.
+    `picture_labels` has for each product the labels that its pictures have in the model.
     """
     holders: dict[Hashable, list[int]] = defaultdict(list)
     for row, entry in enumerate(classes):
@@ -200,8 +200,10 @@ def _match(
         votes = Counter(holders[folded(product.name)])
         numbered = (holders[number] for number in product.article_numbers)
         votes.update({rows[0] for rows in numbered if len(rows) == 1})
-        counts = Counter(label for label in shown[place] if label is not None and label >= 0)
-        fewest = {row: min(classes[row].examples, len(shown[place])) for row in counts}
+        counts = Counter(
+            label for label in picture_labels[place] if label is not None and label >= 0
+        )
+        fewest = {row: min(classes[row].examples, len(picture_labels[place])) for row in counts}
         votes.update(row for row, count in counts.items() if 2 * count > fewest[row])
         candidates += [
             (-count, classes[row].name != product.name, -counts[row], place, row)
@@ -221,14 +223,16 @@ def _classes_in(folder: Path, catalogue: Catalogue) -> list[ClassEntry | None]:
         model = StoredModel.open(folder)
         held = Examples.read(model)
         labels = dict(zip(held.file_hashes, held.labels.tolist(), strict=True))
-        shown = [[labels.get(file_hash(path)) for path in p.pictures] for p in catalogue.products]
+        picture_labels = [
+            [labels.get(file_hash(path)) for path in p.pictures] for p in catalogue.products
+        ]
         classes = model.manifest.classes
-        rows = _match(catalogue.products, classes, shown)
+        rows = _match_classes(catalogue.products, classes, picture_labels)
         return [None if row is None else classes[row] for row in rows]
     return [None] * len(catalogue.products)
 
 
-def _listed_examples(
+def _catalogue_pictures(
     products: Sequence[Product], model: StoredModel, held: Examples
 ) -> tuple[Examples, list[str]]:
     """Return the catalogue's pictures, labelled by product, and the files that are unreadable.
@@ -255,7 +259,7 @@ def _listed_examples(
 
 
 def _is_from_files(model: StoredModel, held: Examples) -> Mask:
-    """Mark the examples that a catalogue may take away, which no lesson is."""
+    """Mark the examples that came from files and are no lessons. A catalogue may remove these."""
     provenance = Provenance.read(model)
     is_lesson = provenance.is_own(held) | _is_in(held.identities(), provenance.pooled)
     return ~is_lesson & ~_is_in(held.file_hashes, [None])

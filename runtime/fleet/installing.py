@@ -47,7 +47,7 @@ class Installation:
     engine: str
 
 
-class _Abandoned(Exception):  # noqa: N818
+class _NotStored(Exception):  # noqa: N818
     """Leaves a transaction without storing it."""
 
     def __init__(self, manifest: Manifest) -> None:
@@ -98,12 +98,12 @@ class _Installer:
         change = Change(action="update", summary=f"Installed the model {release.model}.")
         try:
             with starting_from(new, self.folder, change) as edit:
-                self._carry_over(edit)
+                self._keep_lessons_and_warn(edit)
                 if self.dry_run:
-                    raise _Abandoned(new.manifest)
+                    raise _NotStored(new.manifest)
             model = edit.model.manifest
-        except _Abandoned as abandoned:
-            model = abandoned.manifest
+        except _NotStored as unstored:
+            model = unstored.manifest
         return Installation(model.id, release.model, engine)
 
     def _prepared_engine(self, new: StoredModel) -> str:
@@ -118,7 +118,7 @@ class _Installer:
             raise FewsightError(f"The new model does not load. {as_fault(error)}") from error
         return str(loaded.engine)
 
-    def _carry_over(self, edit: Transaction) -> None:
+    def _keep_lessons_and_warn(self, edit: Transaction) -> None:
         """Give `edit` the device's lessons if they are to be kept, and warn of what is lost."""
         edit.provenance = edit.provenance.model_copy(update={"own": ()})
         edit.set_file(SET_ASIDE, None, "zip")
@@ -127,7 +127,7 @@ class _Installer:
             return
         is_same_release = old.release == edit.model.manifest.release
         if self.keep_lessons and is_same_release and has_sound_manifest(self.folder):
-            raise _Abandoned(old)
+            raise _NotStored(old)
         device = StoredModel(self.folder, old)
         if self.keep_lessons:
             _keep_lessons(edit, device)
@@ -137,7 +137,7 @@ class _Installer:
             log.warning("%s %s %s", self.folder, verb, loss)
         if self.dry_run:  # Otherwise the commit does.
             warn_of_lost_inspection(self.folder, old, edit.model.manifest, verb)
-        _warn_of_new_meanings(history, edit.classes)
+        _warn_of_reused_ids(history, edit.classes)
 
 
 def _keep_lessons(edit: Transaction, device: StoredModel) -> None:
@@ -159,7 +159,7 @@ def _keep_lessons(edit: Transaction, device: StoredModel) -> None:
     new = edit.embedded(matched.examples.keeping(is_new), known)
     edit.remove_examples(np.isin(rows, matched.places[matched.is_disputed]))
     edit.extend(new)
-    # One that the release has pooled stays the device's own, for the same reason.
+    # A lesson that this release has pooled stays the device's own, since the one before lacks it.
     pooled = held.keeping(np.isin(rows, matched.places[~is_new]))
     edit.provenance = edit.provenance.with_own(pooled.plus(new))
     if not matched.has_class.all():
@@ -186,7 +186,7 @@ def _lost_lessons(edit: Transaction, device: StoredModel) -> list[str]:
 
 
 def _lost_examples(edit: Transaction, device: StoredModel) -> list[str]:
-    """Describe what goes of a model from an earlier release, which recorded only corrections."""
+    """Describe the examples that an older fewsight stored, which did not mark them as lessons."""
     if device.manifest.change:
         return []
     try:
@@ -223,7 +223,7 @@ def _is_calibrated(manifest: Manifest) -> bool:
     return aim is not None
 
 
-def _warn_of_new_meanings(kept: Sequence[object], classes: Sequence[ClassEntry]) -> None:
+def _warn_of_reused_ids(kept: Sequence[object], classes: Sequence[ClassEntry]) -> None:
     before = {entry.id: entry for old in kept if isinstance(old, Manifest) for entry in old.classes}
     if changed := [e for e in classes if row_of_same([before.get(e.id, e)], e) is None]:
         first = changed[0]

@@ -40,7 +40,7 @@ class _Lesson(Record):
 
 
 class _Index(Record):
-    """The file is a ZIP of this, and of the lessons' pictures."""
+    """A file of lessons is a ZIP of this index and the lessons' pictures."""
 
     format: Literal["fewsight lessons 1"]
     classes: list[ClassEntry] = Field(max_length=MAX_CLASSES)
@@ -98,7 +98,7 @@ class Lessons:
         return cls(path, index.classes, examples, frozenset(index.corrections), is_own)
 
     def claims(self) -> list[str]:
-        """Name each lesson with its class, so that an event that is corrected again is new."""
+        """Return a key for each lesson and its class. Correcting an event again changes it."""
         pairs = zip(self.examples.identities(), self.examples.labels.tolist(), strict=True)
         return [f"{name} {self.classes[row].uid if row >= 0 else row}" for name, row in pairs]
 

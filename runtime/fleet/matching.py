@@ -18,8 +18,8 @@ from .lessons import Lessons
 
 
 @dataclass(frozen=True)
-class Matched:
-    """A row for each of the lessons."""
+class MatchedLessons:
+    """Says where each lesson belongs. Every field has a row for each lesson."""
 
     examples: Examples  # at the leading model's size and with its labels; not yet embedded
     places: Integers  # among the leading model's examples, or -1 for a picture that it lacks
@@ -31,13 +31,16 @@ class Matched:
         return np.array([fault is None for fault in self.faults], bool)
 
 
-def match_lessons(edit: Transaction, lessons: Lessons, numbered: Sequence[ClassEntry]) -> Matched:
+def match_lessons(
+    edit: Transaction, lessons: Lessons, id_sources: Sequence[ClassEntry]
+) -> MatchedLessons:
     """Give each lesson its class in `edit`, which gains the classes that are new.
 
-    A new class keeps the id that it has among `numbered`, if that is free.
+    A new class keeps the id that it has in `id_sources`, if that is free. Those are the classes of
+    the model that `edit` replaces.
     """
     taught = [label for label in np.unique(lessons.examples.labels).tolist() if label >= 0]
-    rows = {label: _row_for(edit, lessons, label, numbered) for label in taught}
+    rows = {label: _row_for(edit, lessons, label, id_sources) for label in taught}
     held = edit.draft.examples
     known: dict[str | bytes, int] = {name: place for place, name in enumerate(held.identities())}
     known |= {picture: place for place, picture in enumerate(held.pictures)}
@@ -52,7 +55,7 @@ def match_lessons(edit: Transaction, lessons: Lessons, numbered: Sequence[ClassE
             labels[row] = label
             places[row] = known.get(examples.pictures[row], known.get(identity, -1))
     is_disputed = (places >= 0) & (held.labels[places] != labels)
-    return Matched(replace(examples, labels=labels), places, is_disputed, faults)
+    return MatchedLessons(replace(examples, labels=labels), places, is_disputed, faults)
 
 
 def describe_faults(lessons: Lessons, faults: Sequence[str | None]) -> list[str]:
@@ -67,7 +70,7 @@ def describe_faults(lessons: Lessons, faults: Sequence[str | None]) -> list[str]
 
 
 def _row_for(
-    edit: Transaction, lessons: Lessons, label: int, numbered: Sequence[ClassEntry]
+    edit: Transaction, lessons: Lessons, label: int, id_sources: Sequence[ClassEntry]
 ) -> int | str:
     """Return the row in `edit` of one of the lessons' classes, or else why it has none."""
     entry = lessons.classes[label]
@@ -78,9 +81,9 @@ def _row_for(
         references = reference_rows(lessons.examples, label)
         if edit.model.manifest.inspection and len(references) < MIN_PARTS:
             return f"A class needs {MIN_PARTS} good parts to be inspected."
-        own_id = next((other.id for other in numbered if other.uids & entry.uids), None)
+        own_id = next((other.id for other in id_sources if other.uids & entry.uids), None)
         if own_id is None or any(other.id == own_id for other in classes):
-            own_id = max([edit.free_class_id(), *(other.id + 1 for other in numbered)])
+            own_id = max([edit.free_class_id(), *(other.id + 1 for other in id_sources)])
         edit.classes.append(entry.model_copy(update={"id": own_id}))
         return len(edit.classes) - 1
     if row >= len(edit.classes):

@@ -1,4 +1,4 @@
-"""Cutting a file where its contents say, so that a small change leaves most parts as they were.
+"""Content-defined chunking, so that a small change to a file leaves most parts as they were.
 
 The cuts belong to a channel's format: a device finds the parts that it has by cutting its files.
 """
@@ -19,7 +19,7 @@ _CUT_FROM = np.uint64(2**64 - 2**48)  # One window in 65,536 hashes to this or m
 _BLOCK = 1 << 22
 
 
-def parts_of(path: Path) -> Iterator[bytes]:
+def cut_into_parts(path: Path) -> Iterator[bytes]:
     """Yield a file in parts of about 80 kB."""
     rest = b""
     with path.open("rb") as file:

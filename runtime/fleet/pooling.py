@@ -87,11 +87,11 @@ def _needs_adapting(first: Manifest, pooled: Manifest, options: AdaptOptions) ->
     return options not in plain or pooled.files.get("frames") != first.files.get("frames")
 
 
-def _learn(edit: Transaction, devices: Sequence[Lessons], numbered: Sequence[ClassEntry]) -> None:
+def _learn(edit: Transaction, devices: Sequence[Lessons], id_sources: Sequence[ClassEntry]) -> None:
     """Add what contradicts neither the model nor an earlier device, and says something new."""
     own_count = len(edit.draft.examples.labels)
     for lessons in devices:
-        for text in describe_faults(lessons, _learn_from_one(edit, lessons, numbered)):
+        for text in describe_faults(lessons, _learn_from_one(edit, lessons, id_sources)):
             log.warning("%s: left out %s", lessons.source, text)
         edit.corrections |= lessons.corrections
     offered = len(edit.draft.examples.labels) - own_count
@@ -100,22 +100,24 @@ def _learn(edit: Transaction, devices: Sequence[Lessons], numbered: Sequence[Cla
 
 
 def _learn_from_one(
-    edit: Transaction, lessons: Lessons, numbered: Sequence[ClassEntry]
+    edit: Transaction, lessons: Lessons, id_sources: Sequence[ClassEntry]
 ) -> list[str | None]:
-    """Add a device's lessons, and return for each why it is left out, if that is news.
+    """Add a device's lessons, and return for each the reason to leave it out, or None.
 
-    A lesson is judged once, since what is learnt after it could change the verdict.
+    One that an earlier pooling decided is skipped, so that pooling again changes nothing.
     """
-    matched = match_lessons(edit, lessons, numbered)
+    matched = match_lessons(edit, lessons, id_sources)
     before = edit.provenance
     names = lessons.examples.identities()
     claims = lessons.claims()
     seen = {*before.pooled, *before.removed}
     declined = set(before.declined)
-    is_open = matched.has_class & np.array([claim not in declined for claim in claims], bool)
-    is_new = is_open & (matched.places < 0) & np.array([name not in seen for name in names], bool)
+    is_undecided = matched.has_class & np.array([claim not in declined for claim in claims], bool)
+    is_new = (
+        is_undecided & (matched.places < 0) & np.array([name not in seen for name in names], bool)
+    )
     faults = list(matched.faults)
-    for row in np.flatnonzero(is_open & matched.is_disputed):
+    for row in np.flatnonzero(is_undecided & matched.is_disputed):
         rival = edit.name_of(edit.draft.examples.labels[matched.places[row]])
         faults[row] = f"The same picture is an example of {rival!r}."
     new = edit.embedded(matched.examples.keeping(is_new))
@@ -127,26 +129,26 @@ def _learn_from_one(
     edit.extend(new.keeping(np.array([faults[row] is None for row in rows], bool)))
     edit.provenance = edit.provenance.with_verdicts(
         pooled=[names[row] for row in rows if not faults[row]],
-        declined=[claims[row] for row in np.flatnonzero(is_open) if faults[row]],
+        declined=[claims[row] for row in np.flatnonzero(is_undecided) if faults[row]],
     )
     return faults
 
 
 def _thin_corrections(edit: Transaction, own_count: int) -> int:
-    """Keep of the added corrections those that stand best for all. Returns how many are left."""
+    """Keep the most representative new corrections, and return how many new examples are left."""
     examples = edit.draft.examples
     is_added = np.arange(len(examples.labels)) >= own_count
-    is_spare = is_added & [origin is not None for origin in examples.origins]
-    labels = np.unique(examples.labels[is_spare]).tolist()
+    is_dropped = is_added & [origin is not None for origin in examples.origins]
+    labels = np.unique(examples.labels[is_dropped]).tolist()
     if edit.model.manifest.inspection:  # What a good part adds hardly shows in its embedding.
-        is_spare &= (examples.labels < 0) | [detail is None for detail in examples.details]
-    space = ExampleSpace.of(edit.names, examples.keeping(~is_spare))
+        is_dropped &= (examples.labels < 0) | [detail is None for detail in examples.details]
+    space = ExampleSpace.of(edit.names, examples.keeping(~is_dropped))
     for label in labels:
-        rows = np.flatnonzero(is_spare & (examples.labels == label))
+        rows = np.flatnonzero(is_dropped & (examples.labels == label))
         offered = {str(row): examples.embeddings[row] for row in rows}
         chosen = space.worth_adding(offered, label, correction_budget(label))
-        is_spare[list(map(int, chosen))] = False
-    edit.remove_examples(is_spare)
+        is_dropped[list(map(int, chosen))] = False
+    edit.remove_examples(is_dropped)
     for label in labels:
         edit.keep_within_budget(label)
-    return int(is_added.sum() - is_spare.sum())
+    return int(is_added.sum() - is_dropped.sum())

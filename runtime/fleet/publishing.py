@@ -17,7 +17,7 @@ from ...toolkit.common.progress import track
 from ...toolkit.model.manifest import Manifest, Release
 from ...toolkit.model.storage import MANIFEST, StoredModel
 from .channel import PARTS, POINTER, Channel, Index, Pointer, is_url, part_name
-from .parts import parts_of
+from .parts import cut_into_parts
 
 _LOCK = ".publish.lock"
 _OWN_FILE = re.compile(rf"[0-9a-f]{{64}}\.bin({re.escape(PARTIAL)})?")
@@ -53,7 +53,9 @@ def publish(model: Path, folder: str, channel: str) -> Publication:
         writer = _PartWriter(place)
         manifest = stored.manifest.model_copy(update={"change": None, "release": None})
         files = track(manifest.files.items(), "Publishing", len(manifest.files))
-        parts = {f.name: list(map(writer.add, parts_of(stored.path(role)))) for role, f in files}
+        parts = {
+            f.name: list(map(writer.add, cut_into_parts(stored.path(role)))) for role, f in files
+        }
         release = release_of(manifest)
         pointer = Pointer(
             format="fewsight channel 1",

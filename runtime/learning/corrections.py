@@ -136,12 +136,12 @@ class CorrectionRequest:
             raise OutdatedError("The model in use is not yet the stored one. Try again shortly.")
         name = self._follow_renames(edit.classes)
         label = edit.row_to_teach(name) if name else _OTHER_LABELS[self.claim.status]
-        entries = self._open_entries()
+        entries = self._entries_to_correct()
         examples = edit.draft.examples
         others = examples.keeping(~self._overruled(edit, entries, label))
         if name and not self._force:
             require_meant(name, [edit.names[row] for row in np.unique(others.labels) if row >= 0])
-        self._judge(model, edit, others, entries, label)
+        self._decide_outcomes(model, edit, others, entries, label)
         accepted = [e for e in entries if self._outcomes[e.event_id].outcome != "held"]
         learnt = self._learnt_examples()
         overruled = self._overruled(edit, accepted, label)
@@ -165,12 +165,12 @@ class CorrectionRequest:
                 self._return_to_review(origin, edit, int(examples.labels[row]))
 
     def settle(self) -> None:
-        """Have the journal follow the commit at once, in case the model is moved before a read."""
+        """Read the journal once, so that it notices the commit before the model can be moved."""
         self._journal.page(Filter(), 1)
 
     def begin_model(self, folder: Path, change: Change) -> list[EventExample]:
         """Return the examples for the first lesson of a model, which `change` will store."""
-        entries = self._open_entries()
+        entries = self._entries_to_correct()
         name = self.claim.label
         if name and not self._force:
             require_meant(name, [])
@@ -182,9 +182,9 @@ class CorrectionRequest:
             "The others were enough for a first lesson." if chosen else "There is no model yet."
         )
         for id in (entry.event_id for entry in entries):
-            self._decide(id, "noted", reason)
+            self._set_outcome(id, "noted", reason)
         for id in chosen:
-            self._decide(id, "learnt", None)
+            self._set_outcome(id, "learnt", None)
         reference = (
             ModelReference(folder, change.id, new_uid(change, name)) if name and chosen else None
         )
@@ -196,9 +196,9 @@ class CorrectionRequest:
         classes = model.manifest.classes
         if (name := self._follow_renames(classes)) and not self._force:
             require_meant(name, model.manifest.labels)
-        entries = self._open_entries()
+        entries = self._entries_to_correct()
         for entry in entries:
-            self._decide(entry.event_id, "held", "The model could not be changed at the time.")
+            self._set_outcome(entry.event_id, "held", "The model could not be changed at the time.")
         uid = next((entry.uid for entry in classes if entry.name == name), None)
         self._record(entries, ModelReference(model.folder, None, uid))
 
@@ -209,7 +209,7 @@ class CorrectionRequest:
             self._remark = f"{said!r} is now called {name!r}."
         return self.claim.label
 
-    def _open_entries(self) -> list[Entry]:
+    def _entries_to_correct(self) -> list[Entry]:
         """Read the events as they are now, and skip those that someone else has corrected."""
         entries = self._journal.events(self._ids)
         standing = {e.event_id: replace(e.correction, held=None) for e in entries if e.correction}
@@ -218,13 +218,13 @@ class CorrectionRequest:
             seen = {*standing.values()}
         for id, said in standing.items():
             if said != self.claim and said not in seen:
-                self._decide(
+                self._set_outcome(
                     id, "skipped", f"It has been corrected to {_named(said)}, and stays so."
                 )
         return [entry for entry in entries if entry.event_id not in self._outcomes]
 
     def _overruled(self, edit: Transaction, entries: Sequence[Entry], label: int) -> Mask:
-        """Mark what was learnt otherwise from these events or, if forced, from their like."""
+        """Mark other labels' examples from these events or, if forced, from similar ones."""
         examples = edit.draft.examples
         ids = {entry.event_id for entry in entries}
         is_meant = np.array([origin in ids for origin in examples.origins], bool)
@@ -237,7 +237,7 @@ class CorrectionRequest:
         overruled: Mask = is_meant & (examples.labels != label)
         return overruled
 
-    def _judge(
+    def _decide_outcomes(
         self,
         model: LoadedModel,
         edit: Transaction,
@@ -245,41 +245,44 @@ class CorrectionRequest:
         entries: Sequence[Entry],
         label: int,
     ) -> None:
+        """Decide for each event whether it is learnt, held or only noted, beside `examples`."""
         space = ExampleSpace.of(edit.names, examples)
         offered = {}
         rejected = []
         for entry in entries:
             embedding = self._embeddings.get(id := entry.event_id)
             if id in examples.origins:
-                self._decide(id, "noted", "It is an example already.")
+                self._set_outcome(id, "noted", "It is an example already.")
             elif embedding is None:
-                self._decide(id, "noted", _NO_PICTURE)
+                self._set_outcome(id, "noted", _NO_PICTURE)
             elif (
                 not entry.message.get("defects")
                 and _is_sure_of(entry.message, self.claim)
                 and _is_sure_of(model.answer(embedding[None]).to_dict(), self.claim)
             ):
-                self._decide(id, "noted", "That was the answer already.")
+                self._set_outcome(id, "noted", "That was the answer already.")
             elif not self._force and (reason := space.contradiction(embedding, label)):
-                self._decide(id, "held", reason)
+                self._set_outcome(id, "held", reason)
             else:
-                self._decide(id, "noted", "The examples already show how it looks.")
+                self._set_outcome(id, "noted", "The examples already show how it looks.")
                 if label >= 0 and entry.message.get("defects"):
                     rejected.append(id)
                 else:
                     offered[id] = embedding
         # What a part was rejected for hardly shows in its embedding, so each new one is learnt.
-        for id in self._unseen(rejected, model, examples)[: CORRECTION_BUDGETS["known"]]:
-            self._decide(id, "learnt", self._remark or "It now counts as a good part.")
+        for id in self._with_new_pictures(rejected, model, examples)[: CORRECTION_BUDGETS["known"]]:
+            self._set_outcome(id, "learnt", self._remark or "It now counts as a good part.")
         noise = 2 * model.engine.largest_distance(ReferenceProbes.of(edit.model))
         for id in space.worth_adding(offered, label, correction_budget(label), noise):
-            self._decide(id, "learnt", self._remark)
+            self._set_outcome(id, "learnt", self._remark)
         for id, earlier in ((entry.event_id, entry.correction) for entry in entries):
             is_learnt = self._outcomes[id].outcome == "learnt"
             if is_learnt and earlier and not earlier.held and earlier != self.claim:
-                self._decide(id, "learnt", f"It replaces the correction to {_named(earlier)}.")
+                self._set_outcome(id, "learnt", f"It replaces the correction to {_named(earlier)}.")
 
-    def _unseen(self, ids: Sequence[str], model: LoadedModel, examples: Examples) -> list[str]:
+    def _with_new_pictures(
+        self, ids: Sequence[str], model: LoadedModel, examples: Examples
+    ) -> list[str]:
         """Return the events whose picture is neither an example nor that of an earlier one."""
         firsts: dict[bytes, str | None] = dict.fromkeys(examples.pictures)
         for id in ids:
@@ -298,7 +301,7 @@ class CorrectionRequest:
                     [event_id], held, ModelReference(edit.model.folder, edit.change.id, uid)
                 )
 
-    def _decide(self, id: str, outcome: Outcome, reason: str | None) -> None:
+    def _set_outcome(self, id: str, outcome: Outcome, reason: str | None) -> None:
         self._outcomes[id] = CorrectionOutcome(id, outcome, reason)
 
     def _learnt_examples(self) -> list[EventExample]:
@@ -307,7 +310,7 @@ class CorrectionRequest:
             if jpeg := best_picture(self._journal, id):
                 examples.append(EventExample(id, jpeg))
             else:
-                self._decide(id, "noted", _NO_PICTURE)
+                self._set_outcome(id, "noted", _NO_PICTURE)
         return examples
 
     def _record(self, entries: Sequence[Entry], reference: ModelReference | None) -> None:

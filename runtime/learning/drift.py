@@ -39,7 +39,7 @@ def drift_warnings(newest_first: Sequence[Entry], usual: float) -> list[str]:
 
 
 def _warning(scores: Sequence[float], of_camera: str) -> str:
-    """Blame the camera only if things are still named, but barely. Untaught ones are rejected."""
+    """Blame the camera only if things are barely accepted, since rejected ones may be new."""
     events = f"last {len(scores)} events{of_camera}"
     if np.quantile(scores, DRIFT_QUANTILE) <= 0:
         return (

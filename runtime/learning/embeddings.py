@@ -21,14 +21,14 @@ _BATCH = 8
 
 
 def encoder_key(manifest: Manifest) -> str:
-    """Name all that an embedding depends on."""
+    """Return a key that is the same for models whose embeddings are."""
     return f"{manifest.files['graph'].digest} {manifest.preprocessing.size}"
 
 
 def embed_events(
     model: LoadedModel, journal: Journal, event_ids: Sequence[str], seconds: float = math.inf
 ) -> tuple[dict[str, Floats], int]:
-    """Embed each event's best picture. Also returns for how many `seconds` did not reach."""
+    """Embed each event's best picture, and count the events that `seconds` left no time for."""
     end = time.monotonic() + seconds
     encoder = encoder_key(model.manifest)
     found = journal.embeddings(event_ids, encoder)

@@ -75,7 +75,7 @@ class ExampleSpace:
     def worth_adding(
         self, offered: Mapping[str, Floats], label: int, most: int, noise: float = 0
     ) -> list[str]:
-        """Choose up to `most` that stand for the others best, with no near-duplicate of an example.
+        """Choose up to `most` representative pictures, none a near-duplicate of an example.
 
         `noise` is how far the engine may put a picture from where the examples' FP32 would.
         """

@@ -1,4 +1,4 @@
-"""The events that need a person's eye, grouped by likeness."""
+"""The events for a person to review, grouped by likeness."""
 
 from __future__ import annotations
 

@@ -31,7 +31,7 @@ class PictureCheck:
         self._fault: str | None = None
         self._looked = {True: -math.inf, False: -math.inf}  # at a key frame, and at another
         self._dark: tuple[float, float] | None = None  # since when, and the share that was lit
-        self._key: tuple[float, Pixels] | None = None  # since when, and the picture
+        self._key_frame: tuple[float, Pixels] | None = None  # since when, and the picture
         self._is_repeated = False  # The last two key frames were equal, and nothing has moved.
         self.saw_repeat = False  # The last frame was looked at, and showed such a picture.
 
@@ -60,17 +60,17 @@ class PictureCheck:
         return time - self._dark[0] if self._dark else 0.0
 
     def _seconds_frozen(self, pixels: Pixels, is_key: bool, time: float) -> float:
-        if self._key is None or self._key[1].shape != pixels.shape:
+        if self._key_frame is None or self._key_frame[1].shape != pixels.shape:
             is_same = False
         elif is_key:
-            is_same = self._is_repeated = np.array_equal(pixels, self._key[1])
+            is_same = self._is_repeated = np.array_equal(pixels, self._key_frame[1])
         else:
-            differences = cv2.absdiff(_sample(pixels), _sample(self._key[1]))
+            differences = cv2.absdiff(_sample(pixels), _sample(self._key_frame[1]))
             is_same = bool((differences > _CODING_ERROR).mean() < _THING_SHARE / 2)
         if not is_same:
-            self._key = (time, pixels) if is_key else None
+            self._key_frame = (time, pixels) if is_key else None
             self._is_repeated = False
-        return time - self._key[0] if self._key and self._is_repeated else 0.0
+        return time - self._key_frame[0] if self._key_frame and self._is_repeated else 0.0
 
 
 class ChangeTracker:

@@ -16,7 +16,7 @@ from .errors import user_message
 from .progress import log
 from .text import printable
 
-_PATIENCE_SECONDS = 2.0
+_WRITE_TIMEOUT_SECONDS = 2.0
 
 
 class Notices(logging.Handler):
@@ -50,7 +50,7 @@ class _LossyFile(io.RawIOBase):
             thread = threading.Thread(target=self._write_all, args=[bytes(data)], daemon=True)
             with suppress(RuntimeError):  # The system has no thread to spare.
                 thread.start()
-                thread.join(_PATIENCE_SECONDS)
+                thread.join(_WRITE_TIMEOUT_SECONDS)
                 self._stuck = thread
         return len(data)
 
@@ -62,7 +62,7 @@ class _LossyFile(io.RawIOBase):
 
 @contextmanager
 def guarded() -> Iterator[None]:
-    """Within this, notices cannot stop a thread, and a thread that dies ends the process."""
+    """Keep a closed or full standard error from blocking, and exit if any thread crashes."""
     # A closed stream's number would go to the next file opened, and libraries would print into it.
     while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(spare, True)

@@ -10,7 +10,7 @@ MIN_PICTURES_PER_CLASS = 4  # Fewer hardly show how a class varies.
 
 
 def even_sample(labels: Integers, most: int, seed: int) -> Integers:
-    """Return at `most` so many indices of `labels`, shared evenly among the classes.
+    """Return up to `most` indices of `labels`, shared evenly among the classes.
 
     If the classes are too many to get `MIN_PICTURES_PER_CLASS` each, some are left out whole.
     """

@@ -28,7 +28,7 @@ from ..training.checkpoints import Checkpoint, open_checkpoint
 from ..training.feeding import Runner
 from ..training.process_group import join_process_group
 from . import plots
-from .requirements import refuse_idle_switches, require_checkpoint
+from .requirements import refuse_unused_options, require_checkpoint
 from .stage_two import EmbeddedSplit, StageTwo, Task
 from .task_log import Outcome, TaskLog
 
@@ -61,7 +61,7 @@ def summarise(outcomes: list[Outcome]) -> MethodReport:
 
 def measure(model: StrPath, data: Path, options: EpisodeOptions) -> dict[str, list[Outcome]]:
     """Return each method's outcomes, in the order of the tasks."""
-    refuse_idle_switches(options)
+    refuse_unused_options(options)
     if options.plots:
         plots.require_matplotlib()
     group = join_process_group(options.device)

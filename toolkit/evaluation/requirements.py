@@ -39,8 +39,8 @@ def require_checkpoint(method: str, checkpoint: Checkpoint, options: EpisodeOpti
         raise FewsightError("--tune projection needs a model from `train --tune projection`.")
 
 
-def refuse_idle_switches(options: EpisodeOptions) -> None:
-    """Refuse a switch that no chosen method reads: it would pass for an idle ablation."""
+def refuse_unused_options(options: EpisodeOptions) -> None:
+    """Refuse an option that no chosen method reads, or it would seem to make no difference."""
     defaults = EpisodeOptions()
     for methods, names in _OPTIONS_OF_METHODS.items():
         changed = [name for name in names if getattr(options, name) != getattr(defaults, name)]

@@ -11,7 +11,7 @@ from ..common.files import cache_path
 
 @dataclass(frozen=True)
 class Outcome:
-    """Of one method on one task."""
+    """What one method scored on one task."""
 
     method: str
     number: int

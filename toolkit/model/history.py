@@ -40,7 +40,7 @@ class KeptVersion:
 def list_versions(folder: Path) -> list[KeptVersion]:
     """List the kept versions, the newest first. None is current if the manifest is torn."""
     versions = read_versions(folder)
-    current = versions[-1] if versions and _is_whole(folder) else None
+    current = versions[-1] if versions and _has_current_version(folder) else None
     return [
         KeptVersion(
             version=version.number,
@@ -71,7 +71,7 @@ def rollback(model: StrPath, to: int | None = None, *, newest: int | None = None
         last, *earlier = list_versions(folder)
         if newest not in (None, last.version):
             raise OutdatedError(f"The model was changed meanwhile. {last.change}")
-        wanted = _wanted(writer.versions, to, last.is_current)
+        wanted = _version_to_restore(writer.versions, to, last.is_current)
         assert not isinstance(wanted.manifest, TrainedManifest)
         if isinstance(wanted.manifest, Manifest):
             for role in wanted.manifest.files:
@@ -115,11 +115,13 @@ def _without_removed_classes(manifest: Manifest, change: Change) -> Manifest:
     )
 
 
-def _is_whole(folder: Path) -> bool:
+def _has_current_version(folder: Path) -> bool:
     return has_sound_manifest(folder) or has_no_classes(folder)
 
 
-def _wanted(versions: list[Version], number: int | None, is_last_current: bool) -> Version:
+def _version_to_restore(
+    versions: list[Version], number: int | None, is_last_current: bool
+) -> Version:
     if number is not None:
         if found := [version for version in versions if version.number == number]:
             return found[0]

@@ -30,7 +30,7 @@ class Phase:
     loss: Callable[[int], Tensor]  # of a step; its randomness is Torch's global one
     rate_factor: Callable[[int], float]
     validate: Callable[[], dict[str, float]]
-    merit: tuple[str, ...]  # the validation figures whose sum decides
+    selection_figures: tuple[str, ...]  # The best checkpoint has the highest sum of these.
 
 
 def run_phase(phase: Phase, state: RunState, group: ProcessGroup, seed: int) -> dict[str, float]:
@@ -94,7 +94,7 @@ def _validate(phase: Phase, progress: Progress, loss: float, group: ProcessGroup
     figures = phase.validate()
     progress.curve.append({"step": progress.step, "loss": loss, **figures})
     best = progress.best_figures
-    if not best or sum(figures[k] - best[k] for k in phase.merit) >= 0:
+    if not best or sum(figures[k] - best[k] for k in phase.selection_figures) >= 0:
         progress.keep_best(phase.module, figures)
     log.info(
         "%s, step %d of %d: loss %.3f; validation accuracy %.1f%%, AUROC %.1f%%.",

@@ -43,9 +43,9 @@ from .validation import Validation, divide_classes
 
 HALVINGS = 5  # The rate halves every 4,000 of 20,000 episodes.
 _VALIDATIONS = 10
-_LONGEST_STRETCH = 200
-_SAMPLE_EACH = 16  # pictures a base class, to place the open prototype and LayerTaskNorm
-_OPEN_GAIN = 30  # Adam moves every number alike, and a, b and c_phi have much further to go.
+_MAX_STEPS_BETWEEN_VALIDATIONS = 200
+_SAMPLES_PER_CLASS = 16  # to place the open prototype and LayerTaskNorm
+_OPEN_RATE_FACTOR = 30  # Adam moves every number alike, and a, b and c_phi have further to go.
 
 
 def run_meta_training(data: Path, folder: Path, options: TrainOptions) -> TrainingReport:
@@ -59,10 +59,10 @@ def run_meta_training(data: Path, folder: Path, options: TrainOptions) -> Traini
     def work(state: RunState) -> Trained:
         if options.tune == "projection":
             log.info("Training a projection on the frozen encoder; --tune encoder trains it all.")
-        recipe = checkpoint.encoder.preprocessing
-        validation = Validation(at_size(held_out, recipe), options.shots)
+        preprocessing = checkpoint.encoder.preprocessing
+        validation = Validation(at_size(held_out, preprocessing), options.shots)
         runner = Runner(checkpoint.encoder, group, options.mixed_precision)
-        stage = _Stage(options, checkpoint, runner, at_size(base, recipe), validation)
+        stage = _Stage(options, checkpoint, runner, at_size(base, preprocessing), validation)
         phase, head = stage.prepare()
         figures = run_phase(phase, state, group, options.seed)
         classes = checkpoint.base_classes + base.names
@@ -106,7 +106,7 @@ class _Stage:
 
     @cached_property
     def _untrained_held_out(self) -> Floats:
-        """`prepare` asks for this, and so fixes it before the encoder learns."""
+        """The validation embeddings before training. `prepare` caches them in time."""
         return self.runner.embed_all(self.validation.split, "Embedding validation classes")
 
     @cached_property
@@ -127,7 +127,7 @@ class _Stage:
             self.base, ways, ways * options.open_set, options.shots, options.queries
         )
         is_frozen = options.tune == "projection"
-        embed, sample = self._frozen_embedder() if is_frozen else self._live_embedder()
+        embed, sample = self._frozen_embedder() if is_frozen else self._trainable_embedder()
         held_out = self._untrained_held_out
         head = MetaHead(self._first_start(sample, held_out)).to(group.device)
         head.a.requires_grad_(options.learn_ab)
@@ -156,11 +156,11 @@ class _Stage:
             module=nn.ModuleList([head] if is_frozen else [head, runner.encoder]),
             optimizer=self._optimizer(head),
             steps=steps,
-            validate_every=min(math.ceil(steps / _VALIDATIONS), _LONGEST_STRETCH),
+            validate_every=min(math.ceil(steps / _VALIDATIONS), _MAX_STEPS_BETWEEN_VALIDATIONS),
             loss=loss,
             rate_factor=lambda step: 0.5 ** (HALVINGS * step // steps),
             validate=validate,
-            merit=("accuracy", "auroc") if options.open_set else ("accuracy",),
+            selection_figures=("accuracy", "auroc") if options.open_set else ("accuracy",),
         )
         return phase, head
 
@@ -189,14 +189,14 @@ class _Stage:
         cached = torch.tensor(embeddings, device=self.runner.group.device)
         return lambda indices: cached[torch.tensor(indices)], embeddings[self._sample()]
 
-    def _live_embedder(self) -> tuple[Callable[[Integers], Tensor], Floats]:
+    def _trainable_embedder(self) -> tuple[Callable[[Integers], Tensor], Floats]:
         feed = Feed(self.base, self.runner.group.device)
         augment = Augmentation.for_base_classes(self.options.mirror)
         sample = self.runner.embed_all(self.base.keeping(self._sample()), "Sampling base classes")
         return lambda indices: self.runner(augment(feed(indices), torch.default_generator)), sample
 
     def _sample(self) -> Integers:
-        return np.concatenate([members[:_SAMPLE_EACH] for members in self.base.members()])
+        return np.concatenate([members[:_SAMPLES_PER_CLASS] for members in self.base.members()])
 
     def _first_start(self, sample: Floats, held_out: Floats) -> StartingPoint:
         options = self.options
@@ -226,5 +226,5 @@ class _Stage:
             return torch.optim.SGD(groups, momentum=0.9, nesterov=True, weight_decay=5e-4)
         others = [weight for weight in head.parameters() if weight is not head.projection]
         groups.append({"params": [head.projection], "lr": options.head_rate})
-        groups.append({"params": others, "lr": _OPEN_GAIN * options.head_rate})
+        groups.append({"params": others, "lr": _OPEN_RATE_FACTOR * options.head_rate})
         return torch.optim.Adam(groups)

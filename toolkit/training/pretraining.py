@@ -49,16 +49,16 @@ def run_pretraining(data: Path, folder: Path, options: PretrainOptions) -> Train
         raise UsageError(f"--batch must give each of the {group.size} processes two pictures.")
 
     def work(state: RunState) -> Trained:
-        recipe = checkpoint.encoder.preprocessing
-        pictures = at_size(base, recipe)
+        preprocessing = checkpoint.encoder.preprocessing
+        pictures = at_size(base, preprocessing)
         shots = np.median(np.bincount(held_out.labels)) - 1
-        validation = Validation(at_size(held_out, recipe), int(np.clip(shots, 1, 5)))
+        validation = Validation(at_size(held_out, preprocessing), int(np.clip(shots, 1, 5)))
         trainer = _Pretrainer(
             options, group, pictures, Feed(pictures, group.device), validation, state
         )
-        learner, figures = trainer.teach("Pretraining", copy.deepcopy(checkpoint.encoder), None)
+        learner, figures = trainer.train("Pretraining", copy.deepcopy(checkpoint.encoder), None)
         if options.distillation:
-            learner, figures = trainer.teach("Distillation", checkpoint.encoder, learner)
+            learner, figures = trainer.train("Distillation", checkpoint.encoder, learner)
         encoder = learner.encoder
         temperature = RESNET12_TEMPERATURE
         if encoder.spec.architecture != "resnet12":
@@ -100,7 +100,7 @@ class _Pretrainer:
     validation: Validation
     state: RunState
 
-    def teach(
+    def train(
         self, name: str, encoder: Encoder, teacher: _Learner | None
     ) -> tuple[_Learner, dict[str, float]]:
         options = self.options

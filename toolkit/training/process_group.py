@@ -17,7 +17,7 @@ from ..common.errors import UsageError
 
 Value = TypeVar("Value")
 
-_PATIENCE = timedelta(hours=24)  # A process may wait while another works through its tasks.
+_TIMEOUT = timedelta(hours=24)  # A process may wait while another works through its tasks.
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def join_process_group(device_name: str) -> ProcessGroup:
         torch.cuda.set_device(device := choose_device(f"cuda:{os.environ['LOCAL_RANK']}"))
     if not distributed.is_initialized():
         distributed.init_process_group(
-            "nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE
+            "nccl" if device.type == "cuda" else "gloo", timeout=_TIMEOUT
         )
         atexit.register(distributed.destroy_process_group)
     return ProcessGroup(device, distributed.get_rank(), distributed.get_world_size())

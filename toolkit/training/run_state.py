@@ -88,7 +88,7 @@ class RunState:
             write_atomically(self._folder / f"{phase.lower()}.csv", text.getvalue().encode())
 
     def require_same_settings(self) -> None:
-        """Another run's hours are never thrown away, nor taken for this one's."""
+        """Refuse to resume or overwrite an unfinished run that has other settings."""
         if not self._settings_path.exists():
             return
         theirs = json.loads(self._settings_path.read_bytes())

@@ -22,8 +22,8 @@ from ..reports import Estimate, Gain
 TASKS = 200
 WAYS = 5
 QUERIES = 15
-_MOST_EACH = 195  # queries a class; all of them are embedded again at each validation
-_LEAST_CLASSES = 4  # two known and two unknown
+_MAX_QUERIES_PER_CLASS = 195  # All of them are embedded again at each validation
+_MIN_CLASSES = 4  # two known and two unknown
 _SHARE_SET_ASIDE = 0.2
 
 
@@ -33,12 +33,12 @@ def divide_classes(dataset: Dataset, seed: int) -> tuple[Split, Split]:
     if "val" in dataset.readers:
         require_apart(dataset.root, base, held_out := dataset.split("val"), "val")
         return base, held_out
-    if len(base.names) < 2 * _LEAST_CLASSES:
+    if len(base.names) < 2 * _MIN_CLASSES:
         raise FewsightError(
-            f"Training needs {2 * _LEAST_CLASSES} classes or more, and {dataset.root} has "
+            f"Training needs {2 * _MIN_CLASSES} classes or more, and {dataset.root} has "
             f"{len(base.names)}. For a few classes, `fewsight adapt` needs no training."
         )
-    count = max(_LEAST_CLASSES, round(_SHARE_SET_ASIDE * len(base.names)))
+    count = max(_MIN_CLASSES, round(_SHARE_SET_ASIDE * len(base.names)))
     order = np.random.default_rng(seed).permutation(len(base.names))
     aside = [base.names[index] for index in order[:count]]
     log.info("%d of %d classes are set aside for validation.", count, len(base.names))
@@ -63,15 +63,17 @@ class _ValidationTask:
 
 
 class Validation:
-    """The same tasks every time."""
+    """Measures a method on fixed tasks of the validation classes."""
 
     def __init__(self, split: Split, shots: int) -> None:
-        split = split.keeping(np.concatenate([m[: shots + _MOST_EACH] for m in split.members()]))
+        split = split.keeping(
+            np.concatenate([m[: shots + _MAX_QUERIES_PER_CLASS] for m in split.members()])
+        )
         self.split = split
         usable = sum(len(members) > shots for members in split.members())
-        if usable < _LEAST_CLASSES:
+        if usable < _MIN_CLASSES:
             raise FewsightError(
-                f"Validation needs {_LEAST_CLASSES} classes of more than {shots} picture(s), and "
+                f"Validation needs {_MIN_CLASSES} classes of more than {shots} picture(s), and "
                 f"has {usable}. Add pictures, or lower --shots."
             )
         ways = min(WAYS, usable // 2)

@@ -10,7 +10,7 @@ import numpy as np
 from ...detection.boxes import overlap
 from ...results import Box, Result
 
-LEAST_OVERLAP = 0.5  # IoU
+MIN_IOU = 0.5  # IoU
 
 Labelled = tuple[str, Box]
 
@@ -54,7 +54,7 @@ def match_boxes(source: str, labelled: Sequence[Labelled], results: list[Result]
             overlap(box, result.box) if result.box and not taken else 0
             for (_, box), taken in zip(labelled, answers, strict=True)
         ]
-        if max(shares, default=0) >= LEAST_OVERLAP:
+        if max(shares, default=0) >= MIN_IOU:
             answers[int(np.argmax(shares))] = result
         else:
             false.append(result)

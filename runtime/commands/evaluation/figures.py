@@ -45,7 +45,7 @@ class InspectionFigures:
 
     escapes: float | None  # the defective parts that passed
     false_rejects: float | None  # the good parts that did not
-    defects_caught: float | None  # These two are the rest of each.
+    defects_caught: float | None  # These two are 1 minus each of those.
     good_passed: float | None
     defect_auroc: float | None
     pointed: float | None  # the parts with a mask whose worst defect's box is on it
@@ -175,7 +175,7 @@ def _inspection(judged: Sequence[Judged], shares: Mapping[str, float | None]) ->
 
 
 def _fingerprint(answers: Answers) -> str:
-    """Hash what is in the files and how it is labelled, whatever they are called or lie in."""
+    """Hash the contents of the files and their labels, but not their names or places."""
     lines = [f"{j.digest} {j.sample.group}" for j in answers.judged]
     lines += [f"{j.digest} {file_digest(j.sample.mask)}" for j in answers.judged if j.sample.mask]
     lines += [str(picture.labelled) for picture in answers.matched]

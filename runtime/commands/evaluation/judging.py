@@ -144,10 +144,10 @@ class Judge:
         self._passing = passing
         self._renames = renames
 
-    def answer(self, sample: Sample, pixels: Pixels, file: str) -> Answers:
-        """Judge a picture whose file has the digest `file`."""
+    def answer(self, sample: Sample, pixels: Pixels, sha: str) -> Answers:
+        """Judge a picture. `sha` is the SHA-256 of its file."""
         if sample.boxed is None:
-            return Answers([self._judge(sample, file, pixels, self.model.recognise([pixels]))])
+            return Answers([self._judge(sample, sha, pixels, self.model.recognise([pixels]))])
         truths = [self._names.resolve(name) for name, _ in sample.boxed.things]
         boxes = [box_of(corners, pixels) for _, corners in sample.boxed.things]
         if self.model.detector.exists:
@@ -158,10 +158,10 @@ class Judge:
         judged = []
         for row, (truth, result) in enumerate(zip(truths, matched.answers, strict=True)):
             thing = replace(sample, truth=truth, group=truth)
-            judged.append(self._judge(thing, file, crop_among(pixels, boxes, row), result))
+            judged.append(self._judge(thing, sha, crop_among(pixels, boxes, row), result))
         return Answers(judged, [matched])
 
-    def _judge(self, sample: Sample, file: str, pixels: Pixels, found: Result | None) -> Judged:
+    def _judge(self, sample: Sample, sha: str, pixels: Pixels, found: Result | None) -> Judged:
         result = found or Result(status="empty")
         # A right name stays right, or else mixing up the names would make both models wrong.
         if result.label and result.label != sample.truth and self._renames is not None:
@@ -173,7 +173,7 @@ class Judge:
         return Judged(
             sample,
             result,
-            file,
+            sha,
             is_known=sample.truth in self._names.taught,
             is_good=is_good,
             passed=is_expected(result, expected),
@@ -205,8 +205,8 @@ def judge_all(
         try:
             picture = sample.picture
             pixels = sample.boxed.read() if sample.boxed else read_picture(picture)
-            file = file_digest(picture) if isinstance(picture, Path) else digest(picture)
-            return [judge.answer(sample, pixels, file) for judge in judges]
+            sha = file_digest(picture) if isinstance(picture, Path) else digest(picture)
+            return [judge.answer(sample, pixels, sha) for judge in judges]
         except UnreadableError as error:
             return error
 

@@ -32,7 +32,7 @@ def evaluation_summary(found: Evaluation) -> str:
 
 
 def shows_names(found: Evaluation) -> bool:
-    """Tell whether names say more than the verdicts on parts do."""
+    """Tell whether to show the figures of naming. With one class of parts they add nothing."""
     return found.inspection is None or sum(outcome.is_known for outcome in found.classes) > 1
 
 

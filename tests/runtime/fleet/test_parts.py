@@ -8,7 +8,7 @@ NOISE = np.random.default_rng(0).bytes(3 * 10**6)
 
 def cut(data, folder):
     (folder / "file").write_bytes(data)
-    return list(parts.parts_of(folder / "file"))
+    return list(parts.cut_into_parts(folder / "file"))
 
 
 @pytest.mark.parametrize("data", [b"", b"abc", bytes(10**6), b"\xf1" * 10**6, NOISE], ids=len)

@@ -51,7 +51,7 @@ def read_coco(file: Path, index: PictureIndex) -> list[BoxedPicture]:
 
 
 def _id(value: object) -> object:
-    """Converters write the same id as 7 in one place and as "7" in another."""
+    """Return an id as a number, since converters write both 7 and "7"."""
     return int(value) if isinstance(value, str) and value.strip().isdecimal() else value
 
 

@@ -26,7 +26,7 @@ def read_label_studio(file: Path, index: PictureIndex) -> list[BoxedPicture]:
 
 
 def _address_in(data: Entry) -> str:
-    """The project chooses the key of a task's picture."""
+    """Return the address of a task's picture, whose key each project chooses."""
     texts = [value for value in data.values() if isinstance(value, str)]
     addresses = [t for t in texts if any(suffix in t.lower() for suffix in PICTURE_SUFFIXES)]
     if len(addresses) != 1 and "image" not in data:

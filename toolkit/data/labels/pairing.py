@@ -65,8 +65,8 @@ class PictureIndex:
         places = {place_of(picture.parent) for picture in self.pictures}
         self._common = _shared_start(min(places, default=()), max(places, default=()))
         # The names of folders that tell some pictures from others, such as `train` or `video1`.
-        self._telling = {name for place in places for name in place[len(self._common) :]}
-        self._splits = {name: split for name in self._telling if (split := split_in(name))}
+        self._distinguishing = {name for place in places for name in place[len(self._common) :]}
+        self._splits = {name: split for name in self._distinguishing if (split := split_in(name))}
 
     def beside(self, labels: Path, written: str) -> Path:
         """Return the picture of a file that holds one picture's labels.
@@ -102,7 +102,7 @@ class PictureIndex:
     def _plausible(self, rivals: list[Path], labels: Path, written: Sequence[str]) -> list[Path]:
         """Drop masks, and the pictures in another folder than the labels are of."""
         own = self._names_of(labels)
-        wanted = self._telling & own or self._telling & set(written[-2:-1])
+        wanted = self._distinguishing & own or self._distinguishing & set(written[-2:-1])
 
         def is_plausible(picture: Path) -> bool:
             names = self._names_of(picture)
