@@ -28,7 +28,7 @@ from ...toolkit.common.text import table
 _NEEDED_TO_RUN = ("numpy", "onnx", "onnxruntime", "cv2", "PIL", "pillow_heif", "av")
 _CLASHING_PACKAGES = {
     "ONNX Runtime": ("onnxruntime", "onnxruntime-gpu", "onnxruntime-openvino"),
-    "OpenCV": ("opencv-python", "opencv-python-headless", "opencv-contrib-python"),
+    "OpenCV": tuple(f"opencv{a}-python{b}" for a in ("", "-contrib") for b in ("", "-headless")),
 }
 _OLDEST_TORCH = (2, 6)
 _DEVICES = Path("/dev")

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from fewsight.export.precision.reference_probes import ReferenceProbes
+from fewsight.runtime import FewsightError
 from fewsight.runtime.commands import bench, doctor
 from fewsight.toolkit.model.storage import StoredModel
 from support.command import fewsight
@@ -92,3 +93,12 @@ def test_bench_shows_a_precision_that_disagrees(model, fake_gpu):
 
     agreement = {m.precision: m.agrees for m in found.measurements if m.engine == "tensorrt"}
     assert (agreement["fp32"], agreement["fp16"]) == (True, False)
+
+
+def test_doctor_knows_that_every_build_of_opencv_overwrites_the_others(monkeypatch):
+    names = ["opencv-python-headless", "opencv_contrib_python_headless"]
+    found = [SimpleNamespace(metadata={"Name": name}) for name in names]
+    monkeypatch.setattr(doctor, "distributions", lambda: found)
+
+    with pytest.raises(FewsightError, match="contrib-python-headless overwrite each other"):
+        doctor._no_clash(doctor._CLASHING_PACKAGES["OpenCV"])
