@@ -3,10 +3,12 @@
 Each command imports what it needs when it runs, so that `--help` stays quick.
 """
 
+import json
 import logging
 import os
 import sys
 import warnings
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -377,8 +379,6 @@ def journal(folder: JournalFolder, options: ListOptions) -> None:
 @app.command(epilog=example("review shop till"))
 def review(model: Model, folder: JournalFolder, as_json: Json = False) -> None:
     """Group a journal's unknown and doubtful events by likeness, the largest group first."""
-    from dataclasses import asdict
-
     from .runtime.commands.corrections import review_table
 
     groups = runtime.review(model, folder)
@@ -404,8 +404,6 @@ def correct(
     as_json: Json = False,
 ) -> None:
     """Say what events really were, and learn from them."""
-    from dataclasses import asdict
-
     from .runtime.commands.corrections import outcome_summary
 
     if (label is not None) + unknown + empty != 1:
@@ -515,8 +513,6 @@ def evaluate(
 
     A subfolder that is not one of the model's classes counts as unknown.
     """
-    from dataclasses import asdict
-
     from .runtime.commands.evaluation.summary import evaluation_summary
 
     marks = dict(mark.partition("=")[::2] for mark in at_least or ())
@@ -623,8 +619,6 @@ def bench(
     seconds: Annotated[float, Option(min=0, max=600, help="For each measurement.")] = 2,
 ) -> None:
     """Time each engine and precision that this device has."""
-    from dataclasses import asdict
-
     from .export.precision.reference_probes import ReferenceProbes
     from .runtime.commands.bench import bench, bench_lines
     from .toolkit.model.storage import open_either
@@ -672,8 +666,6 @@ def show_report(report: "runtime.AdaptReport") -> None:
 
 
 def show(result: str | dict[str, object]) -> None:
-    import json
-
     if is_rank_zero():
         print(result if isinstance(result, str) else json.dumps(result))
 

@@ -23,7 +23,7 @@ from ..station.watching import scene_of
 
 LIVE_SECONDS = 10.0
 
-_Candidate = tuple[str, Pixels, BoxedFrame | None]  # a name, a crop, and what it was cropped from
+_Offer = tuple[str, Pixels, BoxedFrame | None]  # a name, a crop, and what it was cropped from
 
 
 def capture(
@@ -34,7 +34,7 @@ def capture(
         raise FewsightError(f"{folder} is a file.", "Give a folder, such as examples/apple.")
     selector = ExampleSelector(options.count)
     try:
-        for shot in track(_candidates(source, options, stop), "Looking for examples"):
+        for shot in track(_offers(source, options, stop), "Looking for examples"):
             selector.offer(*shot)
     except FewsightError:
         if chosen := selector.chosen():
@@ -53,15 +53,13 @@ def _save(chosen: list[Shot], folder: Path) -> list[Path]:
     return [candidate.save(folder) for candidate in chosen]
 
 
-def _candidates(
-    source: str, options: CaptureOptions, stop: threading.Event
-) -> Iterator[_Candidate]:
+def _offers(source: str, options: CaptureOptions, stop: threading.Event) -> Iterator[_Offer]:
     for part in parts_of(with_ca([source], options.camera_ca)):
         try:
             if isinstance(part, Failure):
                 raise UnreadableError(part.error)
             if isinstance(part, Clip | Live):
-                yield from _video_candidates(part, options, stop)
+                yield from _video_offers(part, options, stop)
             elif options.objects:
                 raise UsageError("needs a clip or a camera.", option="objects")
             else:
@@ -72,9 +70,9 @@ def _candidates(
             raise FewsightError(f"{name}: {error}.") from None
 
 
-def _video_candidates(
+def _video_offers(
     part: Clip | Live, options: CaptureOptions, stop: threading.Event
-) -> Iterator[_Candidate]:
+) -> Iterator[_Offer]:
     roi = parse_roi(options.roi)
     end = options.end
     if isinstance(part, Clip):

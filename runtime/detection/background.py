@@ -24,8 +24,8 @@ from .uncovering import edges, moved_things
 LONGEST_SIDE = 160
 LEAST_AREA = DEFAULTS.min_area
 _EDGE_CONTRAST = 22  # grey levels
-_MIN_SHADOW_RATIO = 0.55  # the darkest that a shadow is, as a share of the background
-_MAX_SHADOW_TINT = 0.12  # the most by which a shadow's three channels are dimmed differently
+_SHADOW_RATIO = 0.55  # the darkest that a shadow is, as a share of the background
+_SHADOW_TINT = 0.12  # the most by which a shadow's three channels are dimmed differently
 _MEMORY_SECONDS = 0.5
 _MIN_FREE = 0.2  # of the picture, to tell the exposure from
 _BLACK = 12
@@ -38,7 +38,7 @@ _STRIP_SECONDS = 2.0  # before a strip at the border is learnt; it may be a slow
 _MAX_SHAKE = 5  # pixels of a thumbnail
 _INNER = np.s_[_MAX_SHAKE + 1 : -_MAX_SHAKE - 1, _MAX_SHAKE + 1 : -_MAX_SHAKE - 1]
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
-_CLOSING_KERNEL = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
+_DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 
 
 def thumbnail(pixels: Pixels) -> Pixels:
@@ -81,7 +81,7 @@ class Background:
         self._strips = strips = _shaken_edges(mask, small, expected, self._settings.min_contrast)
         self.is_shaken = strips.sum() >= min_area
         mask[strips] = 0
-        mask = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, _CLOSING_KERNEL)
+        mask = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, _DISC)
         mask = cv2.morphologyEx(mask, cv2.MORPH_OPEN, _NEIGHBOURS)
         blobs = blobs_of(mask, small, min_area)
         self._is_crossed = any(max(b.box[2:]) >= _WHOLE_LENGTH * max(mask.shape) for b in blobs)
@@ -209,7 +209,7 @@ def _shaken_edges(mask: Image, small: Pixels, expected: Pixels, contrast: int) -
     is_strip = sides[:, 1] >= np.maximum(4 * sides[:, 0], 2 * _MAX_SHAKE)
     # A short strip that touches something else is more likely a part of that thing.
     attached: Image = np.unique(
-        labels[cv2.dilate(cv2.subtract(mask, thin), _CLOSING_KERNEL, iterations=3) > 0]
+        labels[cv2.dilate(cv2.subtract(mask, thin), _DISC, iterations=3) > 0]
     )
     is_strip[attached] &= sides[attached, 1] > max(mask.shape) / 3
     return np.asarray(is_strip[labels.astype(int)] & (thin > 0))
@@ -224,9 +224,7 @@ def _clear_shadows(mask: Image, small: Pixels, expected: Pixels) -> None:
     places = mask > 0
     ratios = np.sort((small[places] + np.float32(2)) / (expected[places] + np.float32(2)), axis=1)
     darkest, lightest = ratios[:, 0], ratios[:, 2]
-    is_dimmed = (
-        (darkest > _MIN_SHADOW_RATIO) & (lightest < 1) & (lightest - darkest < _MAX_SHADOW_TINT)
-    )
+    is_dimmed = (darkest > _SHADOW_RATIO) & (lightest < 1) & (lightest - darkest < _SHADOW_TINT)
     is_sharp = edges(small)[places] > edges(expected)[places] + np.float32(_EDGE_CONTRAST)
     if is_sharp[is_dimmed].sum() ** 2 < 4 * is_dimmed.sum():
         mask[places] = np.where(is_dimmed, 0, 255)
@@ -235,7 +233,7 @@ def _clear_shadows(mask: Image, small: Pixels, expected: Pixels) -> None:
 def _is_ghost(blob: Detection, small: Pixels, expected: Pixels) -> bool:
     inside = np.zeros(small.shape[:2], np.uint8)
     inside[slices(blob.box)] = blob.mask
-    outline = cv2.subtract(cv2.dilate(inside, _CLOSING_KERNEL), cv2.erode(inside, _NEIGHBOURS))
+    outline = cv2.subtract(cv2.dilate(inside, _DISC), cv2.erode(inside, _NEIGHBOURS))
     before, now = edges(expected), edges(small)
     new = cv2.subtract(now, cv2.dilate(before, _NEIGHBOURS))
     had, has, gained = (cv2.mean(steps, outline)[0] for steps in (before, now, new))

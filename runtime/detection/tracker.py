@@ -42,7 +42,7 @@ class Tracker:
         ended = []
         for rest, claimants in claims.items():
             if len(claimants) > 1:
-                self._assign_shared_blob(rest, claimants, time)
+                self._assign_shared(rest, claimants, time)
             elif claimants and claimants[0].is_unlike(rest):
                 ended += claimants
                 fresh.append(rest)
@@ -102,9 +102,7 @@ class Tracker:
                 track.is_clear = found.score >= _CLEAR_MATCH
         return blob.rest(list(searches.values()))
 
-    def _assign_shared_blob(
-        self, detection: Detection, tracks: Sequence[Track], time: float
-    ) -> None:
+    def _assign_shared(self, detection: Detection, tracks: Sequence[Track], time: float) -> None:
         """Give a blob to the one thing that fills it, if any, and hide the others behind it."""
         front = max(tracks, key=lambda track: overlap(track.expected_box(time), detection.box))
         is_filled = overlap(front.expected_box(time), detection.box) >= _SAME_PLACE

@@ -19,9 +19,8 @@ def group_alike(vectors: Floats, close: float, far: float) -> list[list[int]]:
     """
     distances = 1 - vectors @ vectors.T
     ranks = distances.argsort(axis=1).argsort(axis=1)
-    weights = np.exp(-np.maximum(ranks, ranks.T) / GROUP_NEIGHBOURS, dtype=np.float32) * (
-        distances < far
-    )
+    weights = np.exp(-np.maximum(ranks, ranks.T) / GROUP_NEIGHBOURS, dtype=np.float32)
+    weights *= distances < far
     return [
         [group[place] for place in np.argsort(distances[np.ix_(group, group)].sum(axis=1))]
         for group in _average_linkage(unit(np.where(distances < close, 1, weights)), GROUP_DISTANCE)

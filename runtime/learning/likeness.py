@@ -109,12 +109,8 @@ def _scales(vectors: Floats, labels: Integers) -> tuple[float, float]:
     distances = 1 - vectors[sample] @ vectors.T
     distances[np.arange(len(sample)), sample] = np.inf
     is_same = labels[sample, None] == labels
-    within, between = (
-        nearest[np.isfinite(nearest)]
-        for nearest in (
-            np.where(mask, distances, np.inf).min(axis=1) for mask in (is_same, ~is_same)
-        )
-    )
+    nearest = (np.where(mask, distances, np.inf).min(axis=1) for mask in (is_same, ~is_same))
+    within, between = (each[np.isfinite(each)] for each in nearest)
     least = settings.MIN_CLASS_SIZE * float(np.median(between)) if len(between) else 0.0
     spacing = max(float(np.median(within)) if len(within) else least, 1e-5)
     return spacing, max(spacing, least)

@@ -89,9 +89,8 @@ def choose_classes(dataset: Dataset, checkpoint: Checkpoint, options: EpisodeOpt
     known = _unseen(dataset, checkpoint, options)
     unknown = None
     if options.unknown_data is not None:
-        unknown = _unseen(open_dataset(options.unknown_data), checkpoint, options).without(
-            known.names
-        )
+        others = _unseen(open_dataset(options.unknown_data), checkpoint, options)
+        unknown = others.without(known.names)
         if not unknown.names:
             raise FewsightError(
                 f"Every class of {options.unknown_data} is named like a known one, so none is "

@@ -179,9 +179,8 @@ class StageTwo:
         if self._is_full:
             parts = (task.known.split, episode.known), (task.unknown.split, episode.unknown)
             queries = np.concatenate([self._runner.embed(*part) for part in parts])
-        logits = classifier(torch.tensor(queries, device=self._runner.group.device)).numpy(
-            force=True
-        )
+        device = self._runner.group.device
+        logits = classifier(torch.tensor(queries, device=device)).numpy(force=True)
         if not np.isfinite(logits).all():
             raise FewsightError("Stage 2 diverged. Lower --head-rate or --encoder-rate.")
         odds = logits[:, -1] - np.logaddexp.reduce(logits[:, :-1], axis=1)

@@ -71,7 +71,7 @@ def rollback(model: StrPath, to: int | None = None, *, newest: int | None = None
         last, *earlier = list_versions(folder)
         if newest not in (None, last.version):
             raise OutdatedError(f"The model was changed meanwhile. {last.change}")
-        wanted = _version_to_restore(writer.versions, to, last.is_current)
+        wanted = _target_version(writer.versions, to, last.is_current)
         assert not isinstance(wanted.manifest, TrainedManifest)
         if isinstance(wanted.manifest, Manifest):
             for role in wanted.manifest.files:
@@ -119,9 +119,7 @@ def _has_current_version(folder: Path) -> bool:
     return has_sound_manifest(folder) or has_no_classes(folder)
 
 
-def _version_to_restore(
-    versions: list[Version], number: int | None, is_last_current: bool
-) -> Version:
+def _target_version(versions: list[Version], number: int | None, is_last_current: bool) -> Version:
     if number is not None:
         if found := [version for version in versions if version.number == number]:
             return found[0]

@@ -106,7 +106,7 @@ class _Stage:
 
     @cached_property
     def _untrained_held_out(self) -> Floats:
-        """The validation embeddings before training. `prepare` caches them in time."""
+        """The validation embeddings before training. `prepare` reads, and so caches, them."""
         return self.runner.embed_all(self.validation.split, "Embedding validation classes")
 
     @cached_property

@@ -126,9 +126,8 @@ class _Pretrainer:
             return self.validation.figures(ProtoNet(sphere_start(encoder)), embeddings)
 
         def rate_factor(step: int) -> float:
-            return (
-                min(1, (step + 1) / (_WARM_UP * steps)) * math.cos(math.pi / 2 * step / steps) ** 2
-            )
+            warm_up = min(1, (step + 1) / (_WARM_UP * steps))
+            return warm_up * math.cos(math.pi / 2 * step / steps) ** 2
 
         sgd = torch.optim.SGD(learner.parameters(), options.rate, momentum=0.9, weight_decay=5e-4)
         every = epoch * math.ceil(options.epochs / _VALIDATIONS)
@@ -138,9 +137,8 @@ class _Pretrainer:
     def _loss(self, learner: _Learner, teacher: _Learner | None, indices: Integers) -> Tensor:
         options = self.options
         device = self.group.device
-        pixels = Augmentation.for_base_classes(options.mirror)(
-            self.feed(indices), torch.default_generator
-        )
+        augment = Augmentation.for_base_classes(options.mirror)
+        pixels = augment(self.feed(indices), torch.default_generator)
         labels = torch.tensor(self.base.labels[indices], device=device)
         classes = functional.one_hot(labels, len(self.base.names)).float()
         turns = torch.zeros(len(indices), 4, device=device)

@@ -22,7 +22,7 @@ from ..reports import Estimate, Gain
 TASKS = 200
 WAYS = 5
 QUERIES = 15
-_MAX_QUERIES_PER_CLASS = 195  # All of them are embedded again at each validation
+_MAX_QUERIES_PER_CLASS = 195  # All of them are embedded again at each validation.
 _MIN_CLASSES = 4  # two known and two unknown
 _SHARE_SET_ASIDE = 0.2
 
@@ -57,19 +57,16 @@ class _ValidationTask:
         return self.episode.support_labels
 
     def queries(self) -> Floats:
-        return np.concatenate(
-            [self.embeddings[self.episode.known], self.embeddings[self.episode.unknown]]
-        )
+        rows: Integers = np.concatenate([self.episode.known, self.episode.unknown])
+        return self.embeddings[rows]
 
 
 class Validation:
     """Measures a method on fixed tasks of the validation classes."""
 
     def __init__(self, split: Split, shots: int) -> None:
-        split = split.keeping(
-            np.concatenate([m[: shots + _MAX_QUERIES_PER_CLASS] for m in split.members()])
-        )
-        self.split = split
+        kept = [members[: shots + _MAX_QUERIES_PER_CLASS] for members in split.members()]
+        self.split = split = split.keeping(np.concatenate(kept))
         usable = sum(len(members) > shots for members in split.members())
         if usable < _MIN_CLASSES:
             raise FewsightError(

@@ -10,7 +10,7 @@ import numpy as np
 from ...detection.boxes import overlap
 from ...results import Box, Result
 
-MIN_IOU = 0.5  # IoU
+MIN_IOU = 0.5
 
 Labelled = tuple[str, Box]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -117,12 +117,8 @@ def summarise(
 
 def with_verdict(found: Evaluation, marks: Mapping[str, float]) -> Evaluation:
     """Check the pass marks, and gather every reason to fail."""
-    figures = vars(found) | {
-        name: value
-        for more in (found.boxes, found.inspection)
-        for name, value in (vars(more) if more else {}).items()
-    }
-    checked = check_marks(marks, figures)
+    parts = filter(None, [found, found.boxes, found.inspection])
+    checked = check_marks(marks, ChainMap(*map(vars, parts)))
     failures = [mark.failure() for mark in checked if not mark.passed]
     if found.comparison:
         failures += found.comparison.failures()

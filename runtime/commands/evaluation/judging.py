@@ -114,9 +114,8 @@ def passing_classes(manifest: Manifest, samples: Sequence[Sample]) -> tuple[str,
     if any(sample.part and sample.truth in labels for sample in samples):
         return labels
     if manifest.inspection:
-        if strays := [
-            s.truth for s in samples if GOOD.fullmatch(s.truth) and s.truth not in labels
-        ]:
+        strays = [s.truth for s in samples if GOOD.fullmatch(s.truth) and s.truth not in labels]
+        if strays:
             raise FewsightError(
                 f"Nothing says of which class the parts in {strays[0]}/ are.",
                 f"Lay them out as {labels[0]}/good/ and {labels[0]}/defective/.",

@@ -93,10 +93,8 @@ def _date(moment: datetime) -> str:
 
 def _charts(found: Evaluation, judged: Sequence[Judged]) -> dict[str, Any]:
     """Chart the scores of what should be accepted beside those of what should be rejected."""
-    if found.inspection:
-        sides = [[j.score for j in judged if j.is_good is side] for side in (True, False)]
-    else:
-        sides = [[j.score for j in judged if j.is_known is side] for side in (True, False)]
+    scores = [(j.is_good if found.inspection else j.is_known, j.score) for j in judged]
+    sides = [[score for own, score in scores if own is side] for side in (True, False)]
     low, high = map(np.array, sides)
     is_scored = any(sides) and not (found.inspection and found.inspection.defect_auroc is None)
     has_curve = is_scored and all(sides)

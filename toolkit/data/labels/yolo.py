@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from ...common.errors import FewsightError
@@ -92,7 +93,7 @@ class _SettingsFinder:
     def __init__(self, root: Path, given: DataYaml | None) -> None:
         self._root = root
         self._given = given
-        self._yamls: dict[Path, list[DataYaml]] = {}
+        self._yamls_in = cache(DataYaml.all_in)
         self._overruled: set[Path] = set()
 
     def names_for(self, labels: Path, picture: Path) -> _Names:
@@ -125,11 +126,6 @@ class _SettingsFinder:
         if own:
             self._warn_of_stale(listed, first)
         return first
-
-    def _yamls_in(self, folder: Path) -> list[DataYaml]:
-        if folder not in self._yamls:
-            self._yamls[folder] = DataYaml.all_in(folder)
-        return self._yamls[folder]
 
     def _warn_of_stale(self, lists: list[Path], names: _Names) -> None:
         for file in set(lists) - self._overruled:
