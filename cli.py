@@ -3,10 +3,12 @@
 Each command imports what it needs when it runs, so that `--help` stays quick.
 """
 
+import json
 import logging
 import os
 import sys
 import warnings
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -253,8 +255,8 @@ def import_catalogue(
     for doubt in plan.doubts:
         log.warning("%s", doubt)
     if plan.changes and not dry_run:
-        if (plan.doubts or plan.removed) and os.isatty(0) and os.isatty(1):
-            typer.confirm("Import it?", abort=True)
+        if plan.doubts:
+            confirm_on_terminal("Import it?")
         show(f"{printable(str(model))} is now {plan.apply()}.")
     raise typer.Exit(bool(plan.unreadable))
 
@@ -377,8 +379,6 @@ def journal(folder: JournalFolder, options: ListOptions) -> None:
 @app.command(epilog=example("review shop till"))
 def review(model: Model, folder: JournalFolder, as_json: Json = False) -> None:
     """Group a journal's unknown and doubtful events by likeness, the largest group first."""
-    from dataclasses import asdict
-
     from .runtime.commands.corrections import review_table
 
     groups = runtime.review(model, folder)
@@ -404,8 +404,6 @@ def correct(
     as_json: Json = False,
 ) -> None:
     """Say what events really were, and learn from them."""
-    from dataclasses import asdict
-
     from .runtime.commands.corrections import outcome_summary
 
     if (label is not None) + unknown + empty != 1:
@@ -515,8 +513,6 @@ def evaluate(
 
     A subfolder that is not one of the model's classes counts as unknown.
     """
-    from dataclasses import asdict
-
     from .runtime.commands.evaluation.summary import evaluation_summary
 
     marks = dict(mark.partition("=")[::2] for mark in at_least or ())
@@ -623,8 +619,6 @@ def bench(
     seconds: Annotated[float, Option(min=0, max=600, help="For each measurement.")] = 2,
 ) -> None:
     """Time each engine and precision that this device has."""
-    from dataclasses import asdict
-
     from .export.precision.reference_probes import ReferenceProbes
     from .runtime.commands.bench import bench, bench_lines
     from .toolkit.model.storage import open_either
@@ -647,7 +641,7 @@ def doctor() -> None:
 
 
 def query_name(model: Path, name: str, replacing: str | None = None) -> None:
-    """Ask a person about a name that is probably a slip. A script gets a warning, and goes on."""
+    """Warn of a class name that is probably a slip, and ask whether to use it."""
     from .runtime.adaptation.names import doubt_about
     from .runtime.adaptation.reading import checked_name
     from .toolkit.model.storage import StoredModel
@@ -655,8 +649,13 @@ def query_name(model: Path, name: str, replacing: str | None = None) -> None:
     labels = [label for label in StoredModel.open(model).manifest.labels if label != replacing]
     if doubt := doubt_about(checked_name(name), labels):
         log.warning("%s", doubt)
-        if os.isatty(0) and os.isatty(1):
-            typer.confirm("Use it all the same?", abort=True)
+        confirm_on_terminal("Use it all the same?")
+
+
+def confirm_on_terminal(question: str) -> None:
+    """Let a person stop after a warning. A script goes on, and `rollback` undoes what it did."""
+    if os.isatty(0) and os.isatty(1):
+        typer.confirm(question, abort=True)
 
 
 def show_report(report: "runtime.AdaptReport") -> None:
@@ -667,8 +666,6 @@ def show_report(report: "runtime.AdaptReport") -> None:
 
 
 def show(result: str | dict[str, object]) -> None:
-    import json
-
     if is_rank_zero():
         print(result if isinstance(result, str) else json.dumps(result))
 

@@ -19,7 +19,12 @@ from ...toolkit.model.classes import ClassEntry, row_of_same
 from ...toolkit.model.examples import Examples
 from ...toolkit.model.manifest import Manifest, Release
 from ...toolkit.model.provenance import SET_ASIDE
-from ...toolkit.model.storage import StoredModel, has_sound_manifest, require_model_target
+from ...toolkit.model.storage import (
+    StoredModel,
+    has_sound_manifest,
+    require_model_target,
+    warn_of_lost_inspection,
+)
 from ...toolkit.model.versions import read_versions
 from ..adaptation.heads.threshold import aim_of
 from ..adaptation.transaction import Transaction, starting_from
@@ -42,7 +47,7 @@ class Installation:
     engine: str
 
 
-class _Abandoned(Exception):  # noqa: N818
+class _NotStored(Exception):  # noqa: N818
     """Leaves a transaction without storing it."""
 
     def __init__(self, manifest: Manifest) -> None:
@@ -93,12 +98,12 @@ class _Installer:
         change = Change(action="update", summary=f"Installed the model {release.model}.")
         try:
             with starting_from(new, self.folder, change) as edit:
-                self._carry_over(edit)
+                self._keep_lessons_and_warn(edit)
                 if self.dry_run:
-                    raise _Abandoned(new.manifest)
+                    raise _NotStored(new.manifest)
             model = edit.model.manifest
-        except _Abandoned as abandoned:
-            model = abandoned.manifest
+        except _NotStored as unstored:
+            model = unstored.manifest
         return Installation(model.id, release.model, engine)
 
     def _prepared_engine(self, new: StoredModel) -> str:
@@ -113,7 +118,7 @@ class _Installer:
             raise FewsightError(f"The new model does not load. {as_fault(error)}") from error
         return str(loaded.engine)
 
-    def _carry_over(self, edit: Transaction) -> None:
+    def _keep_lessons_and_warn(self, edit: Transaction) -> None:
         """Give `edit` the device's lessons if they are to be kept, and warn of what is lost."""
         edit.provenance = edit.provenance.model_copy(update={"own": ()})
         edit.set_file(SET_ASIDE, None, "zip")
@@ -122,14 +127,17 @@ class _Installer:
             return
         is_same_release = old.release == edit.model.manifest.release
         if self.keep_lessons and is_same_release and has_sound_manifest(self.folder):
-            raise _Abandoned(old)
+            raise _NotStored(old)
         device = StoredModel(self.folder, old)
         if self.keep_lessons:
             _keep_lessons(edit, device)
         lost_lessons = [] if self.keep_lessons else _lost_lessons(edit, device)
+        verb = "would lose" if self.dry_run else "loses"
         for loss in (*_lost_settings(old, edit), *lost_lessons, *_lost_examples(edit, device)):
-            log.warning("%s %s %s", self.folder, "would lose" if self.dry_run else "loses", loss)
-        _warn_of_new_meanings(history, edit.classes)
+            log.warning("%s %s %s", self.folder, verb, loss)
+        if self.dry_run:  # Otherwise the commit does.
+            warn_of_lost_inspection(self.folder, old, edit.model.manifest, verb)
+        _warn_of_reused_ids(history, edit.classes)
 
 
 def _keep_lessons(edit: Transaction, device: StoredModel) -> None:
@@ -151,7 +159,7 @@ def _keep_lessons(edit: Transaction, device: StoredModel) -> None:
     new = edit.embedded(matched.examples.keeping(is_new), known)
     edit.remove_examples(np.isin(rows, matched.places[matched.is_disputed]))
     edit.extend(new)
-    # One that the release has pooled stays the device's own, for the same reason.
+    # A lesson that this release has pooled stays the device's own, since the one before lacks it.
     pooled = held.keeping(np.isin(rows, matched.places[~is_new]))
     edit.provenance = edit.provenance.with_own(pooled.plus(new))
     if not matched.has_class.all():
@@ -170,16 +178,15 @@ def _lost_lessons(edit: Transaction, device: StoredModel) -> list[str]:
         lessons = _with_set_aside(Lessons.of(device), device)
     except FewsightError as error:  # An update is how a damaged model is mended.
         return [f"any lessons that it had. {error.cause}"]
-    if not len(lessons.examples.labels):
+    if not len((own := lessons.examples).labels):
         return []
-    own = lessons.examples
     is_lost = ~np.isin(own.identities(), Examples.read(edit.model).identities())
     text = f"{counted(int(is_lost.sum()), 'lesson')} of its own. --keep-lessons keeps them."
     return [text] if is_lost.any() else []
 
 
 def _lost_examples(edit: Transaction, device: StoredModel) -> list[str]:
-    """Describe what goes of a model from an earlier release, which recorded only corrections."""
+    """Describe the examples that an older fewsight stored, which did not mark them as lessons."""
     if device.manifest.change:
         return []
     try:
@@ -194,7 +201,7 @@ def _lost_examples(edit: Transaction, device: StoredModel) -> list[str]:
 
 
 def _lost_settings(old: Manifest, edit: Transaction) -> Iterator[str]:
-    """Describe the classes, fields, inspection and threshold that `old` has and `edit` lacks."""
+    """Describe the classes, fields and threshold that `old` has and `edit` lacks."""
     gone = []
     fields: dict[str, list[str]] = {}  # by key, the classes that lose it
     for entry in old.classes:
@@ -207,8 +214,6 @@ def _lost_settings(old: Manifest, edit: Transaction) -> Iterator[str]:
         yield f"{counted(len(gone), 'class', 'classes')}: {listed(gone, _SHOWN)}."
     for key, names in fields.items():
         yield f"the field {key!r} of {listed(names, _SHOWN)}."
-    if old.inspection and not edit.model.manifest.inspection:
-        yield "its inspection, so that defective parts pass."
     if _is_calibrated(old) and not _is_calibrated(edit.model.manifest):
         yield "the threshold that `calibrate` set."
 
@@ -218,7 +223,7 @@ def _is_calibrated(manifest: Manifest) -> bool:
     return aim is not None
 
 
-def _warn_of_new_meanings(kept: Sequence[object], classes: Sequence[ClassEntry]) -> None:
+def _warn_of_reused_ids(kept: Sequence[object], classes: Sequence[ClassEntry]) -> None:
     before = {entry.id: entry for old in kept if isinstance(old, Manifest) for entry in old.classes}
     if changed := [e for e in classes if row_of_same([before.get(e.id, e)], e) is None]:
         first = changed[0]

@@ -27,11 +27,9 @@ def drift_warnings(newest_first: Sequence[Entry], usual: float) -> list[str]:
     """
     scores: dict[str | None, list[float]] = {}
     for message in (entry.message for entry in newest_first if not entry.correction):
-        if (
-            message.get("status") in ("known", "unknown")
-            and message.get("unknown_score") is not None
-        ):
-            scores.setdefault(message.get("camera"), []).append(message["unknown_score"])
+        score = message.get("unknown_score")
+        if message.get("status") in ("known", "unknown") and score is not None:
+            scores.setdefault(message.get("camera"), []).append(score)
     return [
         _warning(recent, f" of {camera}" if camera else "")
         for camera, every in scores.items()
@@ -41,7 +39,7 @@ def drift_warnings(newest_first: Sequence[Entry], usual: float) -> list[str]:
 
 
 def _warning(scores: Sequence[float], of_camera: str) -> str:
-    """Blame the camera only if things are still named, but barely. Untaught ones are rejected."""
+    """Blame the camera only if things are barely accepted, since rejected ones may be new."""
     events = f"last {len(scores)} events{of_camera}"
     if np.quantile(scores, DRIFT_QUANTILE) <= 0:
         return (

@@ -39,12 +39,15 @@ class ExampleSpace:
         return self._distances(embedding) < settings.SAME_THING_DISTANCE * self.class_size
 
     def contradiction(self, embedding: Floats, label: int) -> str | None:
-        """Say why the picture is hardly of `label`, which may be a class that is still to come."""
+        """Return why the picture is unlikely to be of `label`, which may be a new class."""
         if not len(self.labels):
             return None
         distances = self._distances(embedding)
         nearest = int(self.labels[row := distances.argmin()])
-        if nearest != label and self.close_to(embedding)[row]:
+        is_close = self.close_to(embedding)
+        # Among look-alikes a picture is close to many classes, so its own may well be one of them.
+        is_like_claim = label >= 0 and is_close[self.labels == label].any()
+        if nearest != label and is_close[row] and not is_like_claim:
             what = _OTHERS.get(nearest) or f"an example of {self.names[nearest]!r}"
             return f"It looks just like {what}."
         if label < 0 or label not in self.labels:
@@ -72,7 +75,7 @@ class ExampleSpace:
     def worth_adding(
         self, offered: Mapping[str, Floats], label: int, most: int, noise: float = 0
     ) -> list[str]:
-        """Choose up to `most` that stand for the others best, with no near-duplicate of an example.
+        """Choose up to `most` representative pictures, none a near-duplicate of an example.
 
         `noise` is how far the engine may put a picture from where the examples' FP32 would.
         """
@@ -106,12 +109,8 @@ def _scales(vectors: Floats, labels: Integers) -> tuple[float, float]:
     distances = 1 - vectors[sample] @ vectors.T
     distances[np.arange(len(sample)), sample] = np.inf
     is_same = labels[sample, None] == labels
-    within, between = (
-        nearest[np.isfinite(nearest)]
-        for nearest in (
-            np.where(mask, distances, np.inf).min(axis=1) for mask in (is_same, ~is_same)
-        )
-    )
+    nearest = (np.where(mask, distances, np.inf).min(axis=1) for mask in (is_same, ~is_same))
+    within, between = (each[np.isfinite(each)] for each in nearest)
     least = settings.MIN_CLASS_SIZE * float(np.median(between)) if len(between) else 0.0
     spacing = max(float(np.median(within)) if len(within) else least, 1e-5)
     return spacing, max(spacing, least)

@@ -28,7 +28,7 @@ from ..training.checkpoints import Checkpoint, open_checkpoint
 from ..training.feeding import Runner
 from ..training.process_group import join_process_group
 from . import plots
-from .requirements import refuse_idle_switches, require_checkpoint
+from .requirements import refuse_unused_options, require_checkpoint
 from .stage_two import EmbeddedSplit, StageTwo, Task
 from .task_log import Outcome, TaskLog
 
@@ -61,7 +61,7 @@ def summarise(outcomes: list[Outcome]) -> MethodReport:
 
 def measure(model: StrPath, data: Path, options: EpisodeOptions) -> dict[str, list[Outcome]]:
     """Return each method's outcomes, in the order of the tasks."""
-    refuse_idle_switches(options)
+    refuse_unused_options(options)
     if options.plots:
         plots.require_matplotlib()
     group = join_process_group(options.device)
@@ -89,9 +89,8 @@ def choose_classes(dataset: Dataset, checkpoint: Checkpoint, options: EpisodeOpt
     known = _unseen(dataset, checkpoint, options)
     unknown = None
     if options.unknown_data is not None:
-        unknown = _unseen(open_dataset(options.unknown_data), checkpoint, options).without(
-            known.names
-        )
+        others = _unseen(open_dataset(options.unknown_data), checkpoint, options)
+        unknown = others.without(known.names)
         if not unknown.names:
             raise FewsightError(
                 f"Every class of {options.unknown_data} is named like a known one, so none is "
@@ -107,10 +106,9 @@ def choose_classes(dataset: Dataset, checkpoint: Checkpoint, options: EpisodeOpt
         raise FewsightError("ofl needs base classes other than those of the tasks. Give --base.")
     if (options.base_classes or 0) > len(base.names):
         raise FewsightError(f"--base-classes is more than the {len(base.names)} that there are.")
-    chosen = np.random.default_rng(options.seed).permutation(len(base.names))[
-        : options.base_classes
-    ]
-    return Classes(known, unknown, base.only([base.names[index] for index in chosen]))
+    order = np.random.default_rng(options.seed).permutation(len(base.names))
+    chosen = [base.names[index] for index in order[: options.base_classes]]
+    return Classes(known, unknown, base.only(chosen))
 
 
 def _unseen(dataset: Dataset, checkpoint: Checkpoint, options: EpisodeOptions) -> Split:

@@ -6,18 +6,11 @@ from ..common.errors import FewsightError, UsageError
 from ..options import EpisodeOptions
 from ..training.checkpoints import Checkpoint
 
-_READERS = {
+_STAGE_TWO_OPTIONS = ("tune", "steps", "encoder_rate", "head_rate", "augment", "init", "classifier")
+_OPTIONS_OF_METHODS = {
     ("ofl",): ("base", "base_classes", "regularise"),
     ("ofl-lite",): ("pseudo_open", "freeze_open"),
-    ("ofl", "ofl-lite"): (
-        "tune",
-        "steps",
-        "encoder_rate",
-        "head_rate",
-        "augment",
-        "init",
-        "classifier",
-    ),
+    ("ofl", "ofl-lite"): _STAGE_TWO_OPTIONS,
 }
 
 
@@ -46,11 +39,10 @@ def require_checkpoint(method: str, checkpoint: Checkpoint, options: EpisodeOpti
         raise FewsightError("--tune projection needs a model from `train --tune projection`.")
 
 
-def refuse_idle_switches(options: EpisodeOptions) -> None:
-    """Refuse a switch that no chosen method reads: it would pass for an idle ablation."""
+def refuse_unused_options(options: EpisodeOptions) -> None:
+    """Refuse an option that no chosen method reads, or it would seem to make no difference."""
     defaults = EpisodeOptions()
-    for methods, names in _READERS.items():
+    for methods, names in _OPTIONS_OF_METHODS.items():
         changed = [name for name in names if getattr(options, name) != getattr(defaults, name)]
         if changed and not set(methods) & set(options.methods):
-            flag = "--" + changed[0].replace("_", "-")
-            raise UsageError(f"{flag} needs --method {' or '.join(methods)}.")
+            raise UsageError(f"needs --method {' or '.join(methods)}.", option=changed[0])

@@ -49,16 +49,16 @@ def run_pretraining(data: Path, folder: Path, options: PretrainOptions) -> Train
         raise UsageError(f"--batch must give each of the {group.size} processes two pictures.")
 
     def work(state: RunState) -> Trained:
-        recipe = checkpoint.encoder.preprocessing
-        pictures = at_size(base, recipe)
+        preprocessing = checkpoint.encoder.preprocessing
+        pictures = at_size(base, preprocessing)
         shots = np.median(np.bincount(held_out.labels)) - 1
-        validation = Validation(at_size(held_out, recipe), int(np.clip(shots, 1, 5)))
+        validation = Validation(at_size(held_out, preprocessing), int(np.clip(shots, 1, 5)))
         trainer = _Pretrainer(
             options, group, pictures, Feed(pictures, group.device), validation, state
         )
-        learner, figures = trainer.teach("Pretraining", copy.deepcopy(checkpoint.encoder), None)
+        learner, figures = trainer.train("Pretraining", copy.deepcopy(checkpoint.encoder), None)
         if options.distillation:
-            learner, figures = trainer.teach("Distillation", checkpoint.encoder, learner)
+            learner, figures = trainer.train("Distillation", checkpoint.encoder, learner)
         encoder = learner.encoder
         temperature = RESNET12_TEMPERATURE
         if encoder.spec.architecture != "resnet12":
@@ -70,9 +70,8 @@ def run_pretraining(data: Path, folder: Path, options: PretrainOptions) -> Train
             learner.runner, validation.split, start, options.classifier, classes, figures
         )
 
-    return train_into(
-        folder, settings_of(options, checkpoint, [base, held_out], group), group, work
-    )
+    settings = settings_of(options, checkpoint, [base, held_out], group)
+    return train_into(folder, settings, group, work)
 
 
 class _Learner(nn.Module):
@@ -101,7 +100,7 @@ class _Pretrainer:
     validation: Validation
     state: RunState
 
-    def teach(
+    def train(
         self, name: str, encoder: Encoder, teacher: _Learner | None
     ) -> tuple[_Learner, dict[str, float]]:
         options = self.options
@@ -127,9 +126,8 @@ class _Pretrainer:
             return self.validation.figures(ProtoNet(sphere_start(encoder)), embeddings)
 
         def rate_factor(step: int) -> float:
-            return (
-                min(1, (step + 1) / (_WARM_UP * steps)) * math.cos(math.pi / 2 * step / steps) ** 2
-            )
+            warm_up = min(1, (step + 1) / (_WARM_UP * steps))
+            return warm_up * math.cos(math.pi / 2 * step / steps) ** 2
 
         sgd = torch.optim.SGD(learner.parameters(), options.rate, momentum=0.9, weight_decay=5e-4)
         every = epoch * math.ceil(options.epochs / _VALIDATIONS)
@@ -139,9 +137,8 @@ class _Pretrainer:
     def _loss(self, learner: _Learner, teacher: _Learner | None, indices: Integers) -> Tensor:
         options = self.options
         device = self.group.device
-        pixels = Augmentation.for_base_classes(options.mirror)(
-            self.feed(indices), torch.default_generator
-        )
+        augment = Augmentation.for_base_classes(options.mirror)
+        pixels = augment(self.feed(indices), torch.default_generator)
         labels = torch.tensor(self.base.labels[indices], device=device)
         classes = functional.one_hot(labels, len(self.base.names)).float()
         turns = torch.zeros(len(indices), 4, device=device)
