@@ -7,12 +7,12 @@ the chosen classes would instead give such a thing the name of the nearest of th
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ...toolkit.common.arrays import Pixels
 from ...toolkit.model.classes import ClassEntry, current_name
+from ..adaptation.names import folded
 from ..detection.boxes import Detection
 from ..events.steps import Classifier
 from ..inference.loaded_model import LoadedModel
@@ -46,11 +46,7 @@ def _field_values(entry: ClassEntry, key: str) -> list[str]:
 
 
 def _is_among(text: str, others: Sequence[str]) -> bool:
-    return _folded(text) in map(_folded, others)
-
-
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold().strip()
+    return folded(text) in map(folded, others)
 
 
 @dataclass(frozen=True)

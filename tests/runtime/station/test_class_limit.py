@@ -14,19 +14,22 @@ CLASSES = [
     ClassEntry(id=2, name="Pear"),
     ClassEntry(id=3, name="M=8"),
     ClassEntry(id=4, name="Äpfel"),
+    ClassEntry(id=5, name="M4 bolt", data={"pack": "500 g"}),
 ]
 
 
 @pytest.mark.parametrize(
     ("only", "ids"),
     [
-        ([], [0, 1, 2, 3, 4]),
+        ([], [0, 1, 2, 3, 4, 5]),
         (["pear", "Gala"], [0, 1]),
         (["Pear"], [2]),
         ([" gala "], [0]),
         (["apple"], [0]),
         (["A\u0308pfel"], [4]),
         (["M=8"], [3]),
+        (["m4  bolt"], [5]),
+        (["pack=500g"], [5]),
         (["stores = north"], [0]),
         (["stores=12"], [0]),
         (["stores=2"], [1]),
