@@ -13,7 +13,7 @@ from .database import FILE
 
 
 def default_folder(model: Path, camera: str, run: int = 1) -> Path:
-    """Return the journal's folder. `run` tells apart like runs that go on at the same time."""
+    """Return the journal's folder. `run` numbers the runs of one model and camera at a time."""
     name = digest(os.fsencode(camera))[:8]
     return _folder_of(model) / (name if run == 1 else f"{name}-{run}")
 
@@ -25,10 +25,14 @@ def default_journals(model: Path) -> list[Path]:
     return []
 
 
-def _folder_of(model: Path) -> Path:
+def state_folder() -> Path:
+    """Return the folder for what belongs to this device. Raises `OSError` if there is none."""
     try:
-        state = user_state_path("fewsight").expanduser()
+        return user_state_path("fewsight").expanduser()
     except RuntimeError:
         raise OSError("there is no home folder") from None
+
+
+def _folder_of(model: Path) -> Path:
     model = model.resolve()
-    return state / "journals" / f"{model.name[:40]}-{digest(os.fsencode(model))[:8]}"
+    return state_folder() / "journals" / f"{model.name[:40]}-{digest(os.fsencode(model))[:8]}"

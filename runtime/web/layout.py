@@ -18,28 +18,29 @@ from ..station.options import WatchOptions
 from ..station.site_file import MOST_REGIONS
 from ..station.site_saving import Drawing, WouldNotStartError, save_drawing
 from .errors import GoneError, RequestError
-from .regions import SavedRegion
+from .saved_settings import SavedSettings
 from .wording import without_keys
 
 
 class Layout:
-    """Saves a site's drawings in the site file. The camera of the flags has only `roi` and `find`.
+    """Changes a running camera's options, and saves them in the site file.
 
+    Without a site file only `roi` and `find` can be changed, and `SavedSettings` keeps them.
     A change that the model cannot meet, or with which the site file would not start, is refused.
     """
 
-    def __init__(self, camera: WatchedCamera, saved: SavedRegion, site_file: Path | None) -> None:
-        self._camera, self._saved, self._file = camera, saved, site_file
+    def __init__(self, camera: WatchedCamera, site_file: Path | None) -> None:
+        self._camera = camera
+        self._file = site_file
+        self._saved = SavedSettings(camera.settings.model, camera.settings.played)
         self._lock = threading.Lock()
         self._unsaved: list[Drawing] = []  # in order, since that is the order of the regions
         self._warnings: dict[str, str | None] = {}  # by what will not outlast a restart
-        self._is_inherited = False  # The roi is from a run without the site file.
-        if not (camera.options.regions or camera.options.roi) and (roi := saved.read()):
+        if not (camera.options.regions or camera.options.roi) and (roi := self._saved.read_roi()):
             camera.controls.options = replace(camera.options, roi=roi)
-            self._is_inherited = bool(site_file)
             if site_file:
                 log.info("%s has the region %s from an earlier run.", camera.name, list(roi))
-        if not site_file and saved.read_find():
+        if not site_file and self._saved.read_find():
             with suppress(UsageError):  # This run's flags may not go with it.
                 camera.controls.options = replace(camera.options, find=True)
 
@@ -52,15 +53,15 @@ class Layout:
         with self._lock:
             self._change({("roi",): roi and list(roi)}, roi=roi)
             if not self._file:
-                self._saved.write(roi)
-                self._warnings["roi"] = self._saved.warning
+                given = self._camera.settings.watching.roi
+                self._warnings["roi"] = self._saved.write_roi(roi, given)
 
     def set_find(self, find: bool) -> None:
         with self._lock:
             self._change({("find",): find or None}, find=find)
             if not self._file:
-                is_given = self._camera.settings.watching.find
-                self._warnings["find"] = self._saved.write_find(find, is_given)
+                given = self._camera.settings.watching.find
+                self._warnings["find"] = self._saved.write_find(find, given)
 
     def set_line(self, line: Line | None) -> None:
         self._require_site()
@@ -98,6 +99,8 @@ class Layout:
             model.detector.open()  # Its engine may take long to build, so not in the camera.
         if self._file:
             self._save(self._file, drawing)
+            if not (self._unsaved or options.roi or options.regions) and self._saved.read_roi():
+                self._saved.write_roi(None)  # The next start would take it up.
         self._camera.controls.options = options
 
     def _unmet(self, options: WatchOptions) -> set[str]:
@@ -122,9 +125,6 @@ class Layout:
                 f"This lasts only until a restart: the site file cannot take it ({cause})."
             )
             return
-        if self._is_inherited and any(("roi",) in keys for keys in drawings):
-            self._saved.write(None)  # or it would come back
-            self._is_inherited = False
         self._unsaved = []
         self._warnings["file"] = None
 

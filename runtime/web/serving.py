@@ -33,7 +33,6 @@ from .layout import Layout
 from .model_editor import ModelEditor
 from .monitor import Monitor
 from .options import ServeOptions
-from .regions import SavedRegion
 from .served_journal import ServedJournal
 from .takes import Takes
 
@@ -104,8 +103,7 @@ def _served(
         stack.callback(journal.reader.close)
     monitor = Monitor(camera, History(journal.output), Takes())
     camera.controls.on_frame = monitor.takes.feed
-    saved = SavedRegion(camera.settings.model, camera.settings.played, camera.options.roi)
-    layout = Layout(camera, saved, site_file)
+    layout = Layout(camera, site_file)
     return ServedCamera(monitor, cast(ModelEditor, camera.models), journal, layout)
 
 

@@ -5,7 +5,7 @@ import pwd
 from pathlib import Path
 
 from fewsight.runtime.sources.resolving import Clip
-from fewsight.runtime.web.regions import SavedRegion
+from fewsight.runtime.web.saved_settings import SavedSettings
 from support.clips import table
 from support.serving import serving_by_hand, status_of
 
@@ -14,11 +14,11 @@ def test_a_region_of_an_earlier_release_is_read_and_can_be_cleared(tmp_path):
     key = hashlib.sha256(json.dumps([str(tmp_path.resolve()), "belt.mp4"]).encode()).hexdigest()
     (folder := Path(os.environ["XDG_STATE_HOME"], "fewsight/regions")).mkdir(0o777, True, True)
     (folder / f"{key[:32]}.txt").write_text("1,2,30,40")
-    region = SavedRegion(tmp_path, Clip(Path("belt.mp4")), None)
+    region = SavedSettings(tmp_path, Clip(Path("belt.mp4")))
 
-    assert region.read() == (1, 2, 30, 40)
-    region.write(None)
-    assert region.read() is None
+    assert region.read_roi() == (1, 2, 30, 40)
+    region.write_roi(None)
+    assert region.read_roi() is None
 
 
 def test_without_a_home_the_region_is_used_but_not_promised(own_model, monkeypatch):
@@ -28,7 +28,7 @@ def test_without_a_home_the_region_is_used_but_not_promised(own_model, monkeypat
         monkeypatch.delenv("HOME", raising=False)
         monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)  # as in a container with --user
 
-        assert SavedRegion(own_model, Clip(Path("belt.mp4")), None).read() is None
+        assert SavedSettings(own_model, Clip(Path("belt.mp4"))).read_roi() is None
         client.put("/api/region", json={"roi": [0, 0, 80, 60]}).raise_for_status()
 
         assert status_of(client)["roi"] == [0, 0, 80, 60]

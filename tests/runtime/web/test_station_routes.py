@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fewsight.runtime.sources.resolving import Live
-from fewsight.runtime.web.regions import SavedRegion
+from fewsight.runtime.web.saved_settings import SavedSettings
 from support.clips import table
 from support.serving import classes_of, serving_by_hand, status_of
 from support.stations import TRAY_REGIONS, site_file, tray
@@ -156,12 +156,16 @@ def test_an_expected_class_that_goes_is_a_fault_until_it_is_mended(
         assert status_of(client)["camera"]["error"] is None
 
 
-def test_the_hidden_region_of_earlier_runs_is_read_until_it_is_changed(own_model, tmp_path):
-    SavedRegion(own_model, Live("0", "camera"), None).write((1, 2, 30, 40))
+@pytest.mark.parametrize(
+    ("own", "first"), [("", [1, 2, 30, 40]), ("roi = [5, 6, 70, 80]", [5, 6, 70, 80])]
+)
+def test_a_region_of_earlier_runs_does_not_return_once_cleared(own_model, tmp_path, own, first):
+    file = site_file(tmp_path, own_model, BELT, own)
+    SavedSettings(own_model, Live("0", "camera")).write_roi((1, 2, 30, 40))
     found = []
     for _ in range(2):
-        with serving_by_hand(None, site=site_file(tmp_path, own_model, BELT)) as client:
+        with serving_by_hand(None, site=file) as client:
             found.append(status_of(client)["roi"])
             client.put("/api/region", json={"roi": None}).raise_for_status()
 
-    assert found == [[1, 2, 30, 40], None]
+    assert found == [first, None]
