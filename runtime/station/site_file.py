@@ -1,42 +1,25 @@
-"""The site file: its keys, and reading it into a `Site`."""
+"""Reading the site file into a `Site`. `site_keys.py` says what each key may hold."""
 
 from __future__ import annotations
 
 import glob
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
-from difflib import get_close_matches
-from ipaddress import ip_address
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Any
 
 import tomlkit
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    IPvAnyNetwork,
-    ValidationError,
-    create_model,
-    model_validator,
-)
-from pydantic_core import ErrorDetails
 from tomlkit.exceptions import TOMLKitError
 
-from ...toolkit.common.errors import FewsightError, UsageError
-from ...toolkit.model.detector import MOST_THINGS
-from ..detection.settings import DetectionSettings
+from ...toolkit.common.errors import UsageError
 from ..outputs.annotated_pictures import is_for_pictures
 from ..outputs.modbus import ModbusSettings
 from ..outputs.mqtt_client import Broker
 from ..outputs.video import SUFFIXES
 from ..outputs.webhook import webhook_url
-from ..results import Box, Expected, Line, NamedRegion
+from ..results import NamedRegion
 from ..sources.frames import Failure
 from ..sources.resolving import (
     Clip,
@@ -48,142 +31,13 @@ from ..sources.resolving import (
     require_reachable_order,
     with_ca,
 )
-from .options import CAMERA_FLAGS, RunOptions, WatchMode, WatchOptions
+from .options import RunOptions, WatchOptions
 from .site import CameraSettings, Options, Site
+from .site_keys import FLAG_KEYS, PATH_KEYS, CameraTable, Faults, ModelTable, SiteTables, site_table
 
-MOST_CAMERAS, MOST_REGIONS = 64, 64
 _LARGEST_FILE = 1_000_000  # bytes
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_PATHS = {
-    flag.name for flag in fields(RunOptions) if os.PathLike[str] in get_args(get_args(flag.type)[0])
-}
 _ADDRESSES: dict[str, Callable[[str], object]] = {"mqtt": Broker.at, "webhook": webhook_url}
-
-
-def _four_numbers(given: object, meaning: str) -> tuple[int, ...]:
-    if not (
-        isinstance(given, list | tuple)
-        and len(given) == 4
-        and all(type(n) is int and 0 <= n < 10**6 for n in given)
-    ):
-        raise ValueError(f"must be [{meaning}] in whole pixels")
-    return tuple(given)
-
-
-def _box(given: object) -> tuple[int, ...]:
-    if 0 in (box := _four_numbers(given, "x, y, width, height"))[2:]:
-        raise ValueError("must have a width and a height above 0")
-    return box
-
-
-def _line(given: object) -> tuple[int, ...]:
-    if (line := _four_numbers(given, "x1, y1, x2, y2"))[:2] == line[2:]:
-        raise ValueError("must have two different ends")
-    return line
-
-
-def _texts(given: object) -> tuple[str, ...]:
-    """Take one text, or a list. A camera's number or an article number needs no quotes."""
-    items = given if isinstance(given, list | tuple) else [given]
-    if not (items and all(type(item) in (str, int) and item != "" for item in items)):
-        raise ValueError("must be a text, or a list of one or more texts")
-    return tuple(map(str, items))
-
-
-def _expected(given: object) -> Expected:
-    if isinstance(given, dict):
-        if not (given and all(type(n) is int and 0 <= n <= MOST_THINGS for n in given.values())):
-            raise ValueError(f"must give classes counts from 0 to {MOST_THINGS}, as {{ bolt = 4 }}")
-        return given
-    if given in ([], ""):
-        raise ValueError('must name a class, or be "empty" for nothing')
-    return _texts(given)
-
-
-def _name(text: str) -> str:
-    if not re.fullmatch(r"[\w-]{1,64}", text):
-        raise ValueError("a name has up to 64 letters, digits, - and _")
-    return text
-
-
-Name = Annotated[str, AfterValidator(_name)]
-BoxKey = Annotated[Box, BeforeValidator(_box)]
-LineKey = Annotated[Line, BeforeValidator(_line)]
-TextsKey = Annotated[tuple[str, ...], BeforeValidator(_texts)]
-ExpectKey = Annotated[tuple[str, ...] | dict[str, int], BeforeValidator(_expected)]
-
-
-class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-
-class RegionTable(_Table):
-    box: BoxKey
-    expect: ExpectKey | None = None
-
-
-RegionsKey = Annotated[dict[Name, RegionTable], Field(max_length=MOST_REGIONS)]
-
-
-_DETECTION_KEYS: dict[str, Any] = {
-    setting.name: (Annotated[get_args(setting.type)[0], Field(strict=True)], None)
-    for setting in fields(DetectionSettings)
-}
-_DetectionTable: Any = create_model("_DetectionTable", __base__=_Table, **_DETECTION_KEYS)
-
-
-class _ModelTable(_Table):
-    """A model and the keys that go with it, at the top of the file or in a camera."""
-
-    model: str | None = None
-    follow: Annotated[str, Field(min_length=1)] | None = None
-    only: TextsKey = ()
-
-
-class _CameraTable(_DetectionTable, _ModelTable):  # type: ignore[misc]
-    source: TextsKey
-    mode: WatchMode = "frames"
-    find: Annotated[bool, Field(strict=True)] = False
-    roi: BoxKey | None = None
-    regions: RegionsKey = Field(default_factory=dict)
-    line: LineKey | None = None
-    expect: ExpectKey | None = None
-    deadline: Annotated[float, Field(gt=0, le=3600, strict=True)] = WatchOptions.deadline
-    latency: Annotated[float, Field(ge=0, le=60, strict=True)] = WatchOptions.latency
-    save: str | None = None
-    camera_ca: str | None = None
-
-
-class _ModbusTable(_Table):
-    host: str = ModbusSettings.host
-    port: Annotated[int, Field(ge=1, le=65535, strict=True)] = ModbusSettings.port
-    allow: Annotated[tuple[IPvAnyNetwork, ...], BeforeValidator(_texts)] = ()
-
-    @model_validator(mode="after")
-    def _require_clients(self) -> _ModbusTable:
-        try:
-            is_local = self.host == "localhost" or ip_address(self.host).is_loopback
-        except ValueError:
-            raise ValueError("host must be an IP address of this device, or 0.0.0.0") from None
-        if not (is_local or self.allow):
-            raise ValueError(
-                'Modbus has no login, so this host needs its clients, as allow = ["192.0.2.10"]'
-            )
-        return self
-
-
-class _SiteTables(_ModelTable):
-    cameras: Annotated[dict[Name, _CameraTable], Field(min_length=1, max_length=MOST_CAMERAS)]
-    modbus: _ModbusTable | None = None
-
-
-# The other keys at the top are the flags of `run`, whose types and limits hold for them.
-_FLAG_KEYS: dict[str, Any] = {
-    flag.name: (str if flag.name in _PATHS else get_args(flag.type)[0], None)
-    for flag in fields(RunOptions)
-    if flag.name not in ("site", "json", *CAMERA_FLAGS, *_ModelTable.model_fields)
-}
-_SiteTable = create_model("_SiteTable", __base__=_SiteTables, **_FLAG_KEYS)
 
 
 @dataclass(frozen=True, repr=False)
@@ -197,30 +51,6 @@ class _LiveWithSecret(Live):
         return Live(self.template, self.kind).name
 
 
-class _Faults:
-    """Collects what is wrong with a site file, so that it can all be told at once."""
-
-    def __init__(self, file: Path) -> None:
-        self._file = file
-        self._lines: list[str] = []
-
-    def add(self, key: str, text: str) -> None:
-        self._lines.append(f"{self._file}: {key}{': ' if key else ''}{text.rstrip('.')}.")
-
-    @contextmanager
-    def of(self, key: str) -> Iterator[None]:
-        try:
-            yield
-        except FewsightError as error:
-            if error.option and error.option != key.rpartition(".")[2]:
-                key = f"{key}.{error.option}"
-            self.add(key, f"{error.cause} {error.remedy}".strip())
-
-    def raise_any(self) -> None:
-        if self._lines:
-            raise UsageError("\n".join(self._lines))
-
-
 def read_site(file: Path, options: Options) -> Site[Options]:
     """Read and validate the whole file. A flag that was given wins over the key of its name."""
     return site_from(parse_site(file).unwrap(), file, options)
@@ -228,7 +58,7 @@ def read_site(file: Path, options: Options) -> Site[Options]:
 
 def site_from(content: dict[str, Any], file: Path, options: Options) -> Site[Options]:
     """Validate what `file` holds or is about to hold, as a start does."""
-    faults = _Faults(file)
+    faults = Faults(file)
     folder = file.parent
     table = site_table(content, file)
     shared = _shared_model(table, options, folder, faults)
@@ -236,12 +66,12 @@ def site_from(content: dict[str, Any], file: Path, options: Options) -> Site[Opt
         _camera(name, camera, shared, folder, faults) for name, camera in table.cameras.items()
     ]
     _require_one_channel(cameras, faults)
-    _require_own(cameras, "source", _device, faults)
-    _require_own(cameras, "save", lambda camera: camera.save and camera.save.resolve(), faults)
-    keys = {key: content[key] for key in content if key in _FLAG_KEYS.keys() - options.given}
+    _require_distinct(cameras, "source", _device, faults)
+    _require_distinct(cameras, "save", lambda camera: camera.save and camera.save.resolve(), faults)
+    keys = {key: content[key] for key in content if key in FLAG_KEYS.keys() - options.given}
     for key, value in keys.items():
         with faults.of(key):
-            if key in _PATHS:
+            if key in PATH_KEYS:
                 value = _beside(folder, value)
             elif key in _ADDRESSES:
                 _ADDRESSES[key](value := _expanded(value))
@@ -254,10 +84,6 @@ def site_from(content: dict[str, Any], file: Path, options: Options) -> Site[Opt
     faults.raise_any()
     modbus = ModbusSettings(**dict(table.modbus)) if table.modbus else None
     return Site(cameras, options, modbus, file)
-
-
-def regions_of(tables: Mapping[str, RegionTable]) -> dict[str, NamedRegion]:
-    return {name: NamedRegion(table.box, table.expect) for name, table in tables.items()}
 
 
 def parse_site(file: Path) -> tomlkit.TOMLDocument:
@@ -274,44 +100,14 @@ def parse_site(file: Path) -> tomlkit.TOMLDocument:
         raise UsageError(f"{file} is not valid TOML: {error}.{hint}") from None
 
 
-def site_table(content: dict[str, Any], file: Path) -> _SiteTables:
-    """Validate a file's content, or raise a `UsageError` that names every faulty key."""
-    try:
-        return _SiteTable.model_validate(content)
-    except ValidationError as error:
-        faults = _Faults(file)
-        for fault in error.errors():
-            path = [part for part in fault["loc"] if isinstance(part, str) and part != "[key]"]
-            faults.add(".".join(path), _explanation(fault, path))
-        faults.raise_any()
-        raise
-
-
-def _explanation(fault: ErrorDetails, path: list[str]) -> str:
-    """Explain a fault without its value, which may be a secret."""
-    if fault["type"] == "extra_forbidden":
-        table = {1: _SiteTable, 2: _ModbusTable, 3: _CameraTable}.get(len(path), RegionTable)
-        keys = list(table.model_fields)  # type: ignore[attr-defined]
-        if len(path) > 1 and path[-1] in _SiteTable.model_fields:
-            return "this key belongs at the top of the file, above the first [table]"
-        near = get_close_matches(path[-1].replace("-", "_"), keys, 1)
-        advice = f"did you mean {near[0]}" if near else f"there are {', '.join(keys)}"
-        return f"there is no such key ({advice})"
-    if fault["type"] == "missing":
-        return "this key is missing"
-    if fault["type"] in ("model_type", "dict_type"):
-        return "must be a table"
-    return fault["msg"].removeprefix("Value error, ").replace("Input should", "must")
-
-
 def _shared_model(
-    table: _SiteTables, options: RunOptions, folder: Path, faults: _Faults
-) -> _ModelTable:
+    table: SiteTables, options: RunOptions, folder: Path, faults: Faults
+) -> ModelTable:
     """Return the model at the top of the file, with its channel and its limit."""
     channel = options.follow
     with faults.of("follow"):
         channel = channel or _channel(table.follow, folder)
-    shared = _ModelTable.model_construct(
+    shared = ModelTable.model_construct(
         model=table.model, follow=channel, only=options.only or table.only
     )
     if all(camera.model for camera in table.cameras.values()):
@@ -328,11 +124,11 @@ def _channel(template: str | None, folder: Path) -> str | None:
 
 
 def _camera(
-    name: str, table: _CameraTable, shared: _ModelTable, folder: Path, faults: _Faults
+    name: str, table: CameraTable, shared: ModelTable, folder: Path, faults: Faults
 ) -> CameraSettings:
     key = f"cameras.{name}"
     sources, watching = list[Source](), WatchOptions()  # in case their keys are at fault
-    inherited = _ModelTable() if table.model else shared
+    inherited = ModelTable() if table.model else shared
     if not (model := table.model or inherited.model):
         faults.add(f"{key}.model", "this key is missing, here and at the top of the file")
     channel = inherited.follow
@@ -344,19 +140,18 @@ def _camera(
         with faults.of(f"{key}.camera_ca"):
             sources = list(with_ca(sources, _beside(folder, table.camera_ca)))
     with faults.of(key):
-        tuned = table.model_dump(include=set(_DETECTION_KEYS), exclude_unset=True)
         watching = WatchOptions(
             roi=table.roi,
             events=table.mode == "events",
             objects=table.mode == "objects",
             triggered=table.mode == "triggered",
-            regions=regions_of(table.regions),
+            regions={own: NamedRegion(r.box, r.expect) for own, r in table.regions.items()},
             line=table.line,
             expect=table.expect,
             deadline=table.deadline,
             latency=table.latency,
             find=table.find,
-            detection=DetectionSettings(**tuned) if tuned else None,
+            detection=table.detection(),
             only=table.only or inherited.only,
         )
     save = _beside(folder, table.save) if table.save else None
@@ -365,7 +160,7 @@ def _camera(
     return CameraSettings(name, _beside(folder, model or ""), sources, watching, save, channel)
 
 
-def _sources(table: _CameraTable, folder: Path) -> list[Source]:
+def _sources(table: CameraTable, folder: Path) -> list[Source]:
     sources = [_source(text, folder) for text in table.source]
     require_reachable_order(sources)
     parts = list(parts_of(sources))
@@ -410,7 +205,7 @@ def _device(camera: CameraSettings) -> str | None:
     return live.address.partition("?")[0].removeprefix("/dev/video")
 
 
-def _require_one_channel(cameras: list[CameraSettings], faults: _Faults) -> None:
+def _require_one_channel(cameras: list[CameraSettings], faults: Faults) -> None:
     first_users: dict[Path, CameraSettings] = {}
     for camera in (camera for camera in cameras if camera.channel):
         first = first_users.setdefault(camera.model.resolve(), camera)
@@ -419,11 +214,11 @@ def _require_one_channel(cameras: list[CameraSettings], faults: _Faults) -> None
             faults.add(f"cameras.{camera.name}.follow", cause)
 
 
-def _require_own(
+def _require_distinct(
     cameras: list[CameraSettings],
     key: str,
     value_of: Callable[[CameraSettings], object],
-    faults: _Faults,
+    faults: Faults,
 ) -> None:
     owners: dict[object, str | None] = {}
     for camera in cameras:

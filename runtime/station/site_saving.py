@@ -16,7 +16,8 @@ from tomlkit.exceptions import TOMLKitError
 from ...toolkit.common.errors import FewsightError
 from ...toolkit.common.files import write_atomically
 from .options import RunOptions
-from .site_file import parse_site, site_from, site_table
+from .site_file import parse_site, site_from
+from .site_keys import site_table
 
 Drawing = Mapping[tuple[str, ...], Any]  # values by their paths below a camera; None removes one
 

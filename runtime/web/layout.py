@@ -15,7 +15,7 @@ from ..results import Box, Expected, Line, NamedRegion
 from ..station.camera import WatchedCamera
 from ..station.models import unmet_expectations
 from ..station.options import WatchOptions
-from ..station.site_file import MOST_REGIONS
+from ..station.site_keys import MOST_REGIONS
 from ..station.site_saving import Drawing, WouldNotStartError, save_drawing
 from .errors import GoneError, RequestError
 from .saved_settings import SavedSettings

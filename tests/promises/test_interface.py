@@ -19,7 +19,7 @@ from typer.main import get_command
 from fewsight import export, runtime, toolkit
 from fewsight.cli import app
 from fewsight.runtime.outputs import modbus, plc_registers
-from fewsight.runtime.station import site_file
+from fewsight.runtime.station import site_keys
 from support.clips import save_clip, table
 from support.serving import serving
 
@@ -103,7 +103,7 @@ def key_lines(schema, tables, path):
 
 
 def site_lines():
-    schema = site_file._SiteTable.model_json_schema()
+    schema = site_keys._SiteTable.model_json_schema()
     return key_lines(schema, schema["$defs"], "")
 
 

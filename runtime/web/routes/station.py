@@ -12,7 +12,7 @@ from ...events.triggers import LONGEST_ID
 from ...results import Box, Expected, Line, NamedRegion
 from ...station.health import SiteHealth, camera_health, site_health
 from ...station.options import WatchMode
-from ...station.site_file import ExpectKey, LineKey, Name, RegionTable
+from ...station.site_keys import ExpectKey, LineKey, Name, RegionTable
 from ..errors import RequestError
 from ..layout import Layout
 from ..monitor import Monitor
