@@ -4,11 +4,13 @@ import io
 import ssl
 import threading
 from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 
 import av
 import numpy as np
 from PIL import Image
+
+from support.servers import QuietHandler, in_background
 
 MULTIPART = {"Content-Type": "multipart/x-mixed-replace; boundary=frame"}
 
@@ -32,7 +34,7 @@ def http_camera(port, answer, tls=None):
     """
     done = threading.Event()
 
-    class Handler(BaseHTTPRequestHandler):
+    class Handler(QuietHandler):
         def do_GET(self):
             headers, chunks = answer(self.path, done)
             with suppress(OSError):
@@ -43,20 +45,16 @@ def http_camera(port, answer, tls=None):
                 for chunk in chunks:
                     self.wfile.write(chunk)
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", port), Handler) as server:
-        if tls:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(*tls)
-            server.socket = context.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+    server = ThreadingHTTPServer(("127.0.0.1", port), Handler)
+    if tls:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(*tls)
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+    with in_background(server):
         try:
             yield f"{'https' if tls else 'http'}://127.0.0.1:{port}/video"
         finally:
             done.set()
-            server.shutdown()
 
 
 def mjpeg_parts(picture, done, rate=20):
@@ -73,21 +71,26 @@ def mjpeg_camera(port, picture, rate=20):
 
 
 @contextmanager
-def publishing(port, pixels, rate=20, transport="tcp"):
-    """Sends H.264 to an RTSP server, and again whenever the server is back."""
+def publishing(port, shown, rate=20, transport="tcp"):
+    """Sends H.264 to an RTSP server, and again whenever the server is back.
+
+    `shown` is a picture, or a function that gives each frame.
+    """
     done = threading.Event()
+    picture = shown if callable(shown) else lambda: shown
 
     def publish():
         address = f"rtsp://127.0.0.1:{port}/camera"
+        settings = {"tune": "zerolatency", "preset": "ultrafast", "crf": "18", "g": "10"}
         while not done.wait(0.1):
             with (
                 suppress(av.FFmpegError),
                 av.open(address, "w", "rtsp", {"rtsp_transport": transport}) as output,
             ):
-                stream = output.add_stream("h264", rate, options={"tune": "zerolatency", "g": "10"})
-                stream.height, stream.width = pixels.shape[:2]
+                stream = output.add_stream("h264", rate, options=settings)
+                stream.height, stream.width = picture().shape[:2]
                 while not done.wait(1 / rate):
-                    frame = av.VideoFrame.from_ndarray(with_noise(pixels, 6), format="rgb24")
+                    frame = av.VideoFrame.from_ndarray(with_noise(picture(), 3), format="rgb24")
                     output.mux(stream.encode(frame))
 
     (thread := threading.Thread(target=publish, daemon=True)).start()

@@ -10,9 +10,6 @@ import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import av
-
-from support.cameras import with_noise
 from support.command import free_port
 from support.needs import lacking
 from support.waiting import wait_until
@@ -30,6 +27,23 @@ def certificate(folder, *options):
         [*command, *(options or ["-nodes"])], cwd=folder, check=True, capture_output=True
     )
     return folder / "cert.pem", folder / "key.pem"
+
+
+@contextmanager
+def in_background(server):
+    """Run one of Python's own servers on a thread."""
+    server.daemon_threads = True
+    with server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            yield
+        finally:
+            server.shutdown()
+
+
+class QuietHandler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
 
 
 class Server:
@@ -60,7 +74,6 @@ def mosquitto(folder, port, *settings):
     return Server([program("mosquitto"), "-c", "mosquitto.conf"], port, folder)
 
 
-@contextmanager
 def before_broker(port, broker_port, speaks_version_5=True, denies_subscriptions=False):
     """A relay that makes mosquitto behave as other brokers do."""
 
@@ -92,13 +105,7 @@ def before_broker(port, broker_port, speaks_version_5=True, denies_subscriptions
                 with suppress(OSError):
                     broker.shutdown(socket.SHUT_RDWR)
 
-    with socketserver.ThreadingTCPServer(("127.0.0.1", port), Handler) as server:
-        server.daemon_threads = True
-        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
-        try:
-            yield
-        finally:
-            server.shutdown()
+    return in_background(socketserver.ThreadingTCPServer(("127.0.0.1", port), Handler))
 
 
 def mediamtx(folder, port, password, transport="tcp"):
@@ -119,33 +126,6 @@ def mediamtx(folder, port, password, transport="tcp"):
 
 
 @contextmanager
-def publishing_frames(port, picture, rate):
-    """Sends what `picture()` gives to an RTSP server as H.264, and again whenever that is back."""
-    done = threading.Event()
-
-    def publish():
-        address = f"rtsp://127.0.0.1:{port}/camera"
-        settings = {"tune": "zerolatency", "preset": "ultrafast", "crf": "18", "g": "10"}
-        while not done.wait(0.1):
-            with (
-                suppress(av.FFmpegError),
-                av.open(address, "w", "rtsp", {"rtsp_transport": "tcp"}) as output,
-            ):
-                stream = output.add_stream("h264", rate, options=settings)
-                stream.height, stream.width = picture().shape[:2]
-                while not done.wait(1 / rate):
-                    frame = av.VideoFrame.from_ndarray(with_noise(picture(), 3), format="rgb24")
-                    output.mux(stream.encode(frame))
-
-    (thread := threading.Thread(target=publish, daemon=True)).start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
-
-
-@contextmanager
 def webhook_receiver(port, status=lambda: 204, answer=None):
     """Yields the headers and the body of each request, with the status that it was answered.
 
@@ -153,7 +133,7 @@ def webhook_receiver(port, status=lambda: 204, answer=None):
     """
     requests = []
 
-    class Handler(BaseHTTPRequestHandler):
+    class Handler(QuietHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
             reply = answer(self.headers, body) if answer else status()
@@ -166,12 +146,5 @@ def webhook_receiver(port, status=lambda: 204, answer=None):
             self.send_header("Content-Length", "0")
             self.end_headers()
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", port), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
-        try:
-            yield requests
-        finally:
-            server.shutdown()
+    with in_background(ThreadingHTTPServer(("127.0.0.1", port), Handler)):
+        yield requests

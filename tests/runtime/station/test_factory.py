@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from fewsight.runtime.sources.video import read_video
-from support.cameras import mjpeg_camera
+from support.cameras import mjpeg_camera, publishing
 from support.command import fewsight, free_port, running, stopped
-from support.servers import mediamtx, publishing_frames
+from support.servers import mediamtx
 from support.stations import ERROR, KNOWN, UNKNOWN, Plc, site_file
 from support.waiting import wait_until
 
@@ -55,7 +55,7 @@ class Belt:
 def rtsp_camera(stack, folder, belt):
     folder.mkdir()
     stack.callback((server := mediamtx(folder, free_port(), "p@ss/word")).kill)
-    stack.enter_context(publishing_frames(server.port, belt.picture, RATE))
+    stack.enter_context(publishing(server.port, belt.picture, RATE))
     return server
 
 
