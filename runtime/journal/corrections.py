@@ -99,7 +99,7 @@ def follow_models(connection: sqlite3.Connection, journal: Path) -> None:
             names = {uid: entry.name for entry in stored.manifest.classes for uid in entry.uids}
         except (FewsightError, OSError):
             if not has_no_classes(folder):
-                continue  # A model that is moved or damaged says nothing, so the last word stays.
+                continue  # A model that is moved or damaged is ignored, so the index stays.
             changes, names = frozenset(), {}
         rows = connection.execute(
             """SELECT rowid, entry, change, class_uid, label, holds, present_label

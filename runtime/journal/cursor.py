@@ -80,6 +80,7 @@ class Cursor:
         self.waiting -= len(lost)
 
     def note_all_lost(self, cause: str) -> None:
+        """Count all that waits as lost, since the journal's entries have gone."""
         self._dropped_while_offered |= dict.fromkeys(self._offered, cause)
         self.losses.add(self.waiting - len(self._offered), cause)
         self.clear()

@@ -89,7 +89,7 @@ class JournalWriter(Journal):
         with self._database.lock, suppress(JournalError):
             self._cursors[address] = cursor
             with self._database.reading() as connection:
-                self._count_new_file(connection)
+                self._recount_if_new_file(connection)
             with self._database.writing() as connection:
                 self._store_cursors(connection)
                 kind = [kind_of(address)]
@@ -102,7 +102,7 @@ class JournalWriter(Journal):
     def oldest_age(self, cursor: Cursor) -> float | None:
         """Return the age in seconds of the oldest message that waits, if one does."""
         with self._database.reading() as connection:
-            self._count_new_file(connection)
+            self._recount_if_new_file(connection)
             for number in cursor.unsettled(connection, 1):
                 query = "SELECT at FROM entries WHERE number = ?"
                 (at,) = connection.execute(query, [number]).fetchone()
@@ -117,7 +117,7 @@ class JournalWriter(Journal):
         """
         query = "SELECT CAST(message AS BLOB), checksum FROM entries WHERE number = ?"
         with self._database.reading() as connection:
-            self._count_new_file(connection)
+            self._recount_if_new_file(connection)
             numbers = cursor.unsettled(connection, limit, after)
             found = {n: parse_message(*connection.execute(query, [n]).fetchone()) for n in numbers}
             messages = {number: message for number, message in found.items() if message}
@@ -156,7 +156,7 @@ class JournalWriter(Journal):
                 cursor.clear()
         return len(entries)
 
-    def _count_new_file(self, connection: sqlite3.Connection) -> None:
+    def _recount_if_new_file(self, connection: sqlite3.Connection) -> None:
         """Count the entries, and find each destination's place, once for each file."""
         generation = self._database.generation
         if self._generation != generation:
@@ -169,7 +169,7 @@ class JournalWriter(Journal):
                 cursor.place(connection, generation)
 
     def _store_cursors(self, connection: sqlite3.Connection) -> None:
-        self._count_new_file(connection)
+        self._recount_if_new_file(connection)
         for cursor in self._cursors.values():
             cursor.advance(connection)
         connection.executemany(

@@ -18,7 +18,7 @@ from .interface import QueuedOutput
 from .video import annotate, most_defective
 
 SUFFIXES = (".jpg", ".jpeg", ".png")
-_ROOM = 16
+_MAX_QUEUED = 16
 _MIN_GOOD_SIDE = 160
 
 
@@ -39,7 +39,7 @@ class AnnotatedPicturesOutput(QueuedOutput[Step]):
         else:
             require_file_target(path)
         self._taken = {source.resolve() for source in sources}
-        super().__init__(f"pictures of {camera}" if camera else "pictures", _ROOM, stop)
+        super().__init__(f"pictures of {camera}" if camera else "pictures", _MAX_QUEUED, stop)
 
     def items_of(self, step: Step) -> list[Step]:
         return [step] if step.frame and step.camera == self._camera else []

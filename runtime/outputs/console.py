@@ -29,7 +29,7 @@ from ..results import (
 from .interface import QueuedOutput
 from .journal import JournalOutput
 
-_ROOM = 10_000
+_MAX_QUEUED = 10_000
 
 
 class ConsoleOutput(QueuedOutput[tuple[str, threading.Event | None]]):
@@ -42,7 +42,7 @@ class ConsoleOutput(QueuedOutput[tuple[str, threading.Event | None]]):
         stop: threading.Event,
         journal: JournalOutput | None = None,
     ) -> None:
-        super().__init__("lines", _ROOM, stop)
+        super().__init__("lines", _MAX_QUEUED, stop)
         self._table = None if as_json else _Table(labels)
         self._journal = journal
         if self._table:
@@ -96,12 +96,10 @@ class _Table:
         self._width = max(len(printable(label)) for label in ["nearest", *labels])
         self._stretches: dict[str | None, _Stretch] = {}  # by camera
         self._checked: dict[str | None, object] = {}  # the verdicts of its last check
-        self._found: dict[
-            str | None, object
-        ] = {}  # and the answers for the things in its last frame
+        self._found: dict[str | None, object] = {}  # the answers in its last frame
 
     def header(self) -> str:
-        return self._row("answer", "confidence", "unknown score", "nearest", "source")
+        return self._row("answer", "source", "confidence", "unknown score", "nearest")
 
     def is_repeated(self, step: Step) -> bool:
         """Tell whether it is a frame with the same found things as the one before."""
@@ -118,42 +116,39 @@ class _Table:
             cause = f": {printable(message.error)}" if message.error else ""
             if message.state == "moved" and not cause:
                 cause = ": the camera has moved"
-            return [*self._end(camera), self._row(message.state, "", "", "", source + cause)]
+            return [*self._end(camera), self._row(message.state, source + cause)]
         if isinstance(message, Cleared):
-            return [self._row("empty", "", "", "", f"{source}  {message.time:.1f} s")]
+            return [self._row("empty", f"{source}  {message.time:.1f} s")]
         if isinstance(message, Missed):
             place = f"{source}  {message.time:.1f} s: {message.reason}"
-            return [self._row("missed", "", "", "", place)]
+            return [self._row("missed", place)]
         if isinstance(message, Recrossed):
             place = f"{source}  {message.crossing.time:.1f} s: {printable(message.answer)}"
-            return [self._row("crossing", "", "", "", f"{place}, {message.crossing.direction}")]
+            return [self._row("crossing", f"{place}, {message.crossing.direction}")]
         if isinstance(message, Check):
             return self._check_rows(message)
         if message.status == "error":
-            row = self._row("error", "", "", "", f"{source}: {message.error}")
-            return [*self._end(camera), row]
+            return [*self._end(camera), self._row("error", f"{source}: {message.error}")]
         stretch = None if message.box_score else self._stretches.get(camera)
-        if stretch and _key(stretch.first) == _key(message):
+        if stretch and _answer_key(stretch.first) == _answer_key(message):
             stretch.add(message)
             return []
         rows = self._end(camera)
         stretch = _Stretch(message, message)
         stretch.add(message)
-        if (
-            is_open := message.frame is not None
-            and message.type == "result"
-            and not message.box_score
-        ):
+        is_open = message.frame is not None and message.type == "result" and not message.box_score
+        if is_open:
             self._stretches[camera] = stretch
         # A live answer is shown when it begins, since nobody knows when it will end.
-        return rows if is_open and not message.captured_at else [*rows, self._summed(stretch)]
+        return rows if is_open and not message.captured_at else [*rows, self._stretch_row(stretch)]
 
     def finish(self) -> list[str]:
         return [row for camera in list(self._stretches) for row in self._end(camera)]
 
     def _end(self, camera: str | None) -> list[str]:
+        """End a camera's stretch, and return its row unless that was shown when it began."""
         stretch = self._stretches.pop(camera, None)
-        return [self._summed(stretch)] if stretch and not stretch.first.captured_at else []
+        return [self._stretch_row(stretch)] if stretch and not stretch.first.captured_at else []
 
     def _check_rows(self, check: Check) -> list[str]:
         """Return a check's row. A check of every frame has one only if its answers changed."""
@@ -164,11 +159,11 @@ class _Table:
         parts = [_origin(check), None if check.time is None else f"{check.time:.1f} s"]
         parts += [check.trigger_id and f"trigger {check.trigger_id}", check.error, *faults]
         place = printable("  ".join(filter(None, parts)))
-        return [self._row("pass" if check.passed else "fail", "", "", "", place)]
+        return [self._row("pass" if check.passed else "fail", place)]
 
-    def _summed(self, stretch: _Stretch) -> str:
+    def _stretch_row(self, stretch: _Stretch) -> str:
         first = stretch.first
-        place = _origin(stretch.first)
+        place = _origin(first)
         if crossing := first.crossing:
             place += f"  {crossing.time:.2f} s, {crossing.direction} at {crossing.speed:.0f} px/s"
         elif (
@@ -186,13 +181,15 @@ class _Table:
         nearest = stretch.nearest.most_common(1)[0][0]
         return self._row(
             "defect" if first.label and first.defects else printable(answer_of(first)),
+            place,
             percent(stretch.confidence / stretch.count) if first.label else "",
             f"{stretch.score / stretch.count:+.2f}",
             printable(nearest) if first.status == "unknown" or first.defects else "",
-            place,
         )
 
-    def _row(self, answer: str, confidence: str, score: str, nearest: str, source: str) -> str:
+    def _row(
+        self, answer: str, source: str, confidence: str = "", score: str = "", nearest: str = ""
+    ) -> str:
         width = self._width
         return f"{answer:{width}}  {confidence:>10}  {score:>13}  {nearest:{width}}  {source}"
 
@@ -217,5 +214,5 @@ def _origin(message: Message) -> str:
     return printable(": ".join(filter(None, [message.camera, message.source])))
 
 
-def _key(result: Result) -> object:
+def _answer_key(result: Result) -> object:
     return result.source, result.status, result.class_id, bool(result.defects), result.frame is None

@@ -15,7 +15,7 @@ from ..events.steps import Step
 
 Item = TypeVar("Item")
 
-_POLL = 0.02
+_POLL_SECONDS = 0.02
 _CLOSING_SECONDS = 5.0
 _FAILING_SECONDS = 60.0
 
@@ -42,11 +42,11 @@ class QueuedOutput(ABC, Generic[Item]):
 
     is_lossless = False
 
-    def __init__(self, name: str, room: int, stop: threading.Event) -> None:
+    def __init__(self, name: str, max_queued: int, stop: threading.Event) -> None:
         self.name = name
         self.dropped = 0
         self.fault: Exception | None = None
-        self._queue = queue.Queue[tuple[Item, bool]](room)
+        self._queue = queue.Queue[tuple[Item, bool]](max_queued)
         self._stop = stop
         self._failing_since: float | None = None
         self._closing = threading.Event()
@@ -76,7 +76,7 @@ class QueuedOutput(ABC, Generic[Item]):
         while True:
             can_wait = not (is_live or self._stop.is_set())
             with suppress(queue.Full):
-                self._queue.put((item, is_live), can_wait, _POLL)
+                self._queue.put((item, is_live), can_wait, _POLL_SECONDS)
                 return True
             if not can_wait:
                 self.dropped += 1
@@ -85,14 +85,14 @@ class QueuedOutput(ABC, Generic[Item]):
     def close(self) -> None:
         self._closing.set()
         while self._thread.is_alive() and not self._stop.is_set():
-            self._thread.join(_POLL)
+            self._thread.join(_POLL_SECONDS)
         self._thread.join(_CLOSING_SECONDS)
         self.dropped += self._queue.qsize()
 
     def _drain(self) -> None:
         while not (self._closing.is_set() and self._queue.empty()):
             try:
-                item, is_live = self._queue.get(timeout=_POLL)
+                item, is_live = self._queue.get(timeout=_POLL_SECONDS)
             except queue.Empty:
                 self.idle()
                 continue

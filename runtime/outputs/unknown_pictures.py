@@ -13,7 +13,7 @@ from ...toolkit.model.examples import compressed
 from ..events.steps import Step
 from .interface import QueuedOutput
 
-_ROOM = 32
+_MAX_QUEUED = 32
 _RECOUNT_SECONDS = 10.0
 
 
@@ -25,7 +25,7 @@ class UnknownPicturesOutput(QueuedOutput[tuple[str, Pixels]]):
         self._folder = folder
         self._limit = megabytes * 1e6
         self._count()
-        super().__init__("unknown pictures", _ROOM, stop)
+        super().__init__("unknown pictures", _MAX_QUEUED, stop)
 
     def items_of(self, step: Step) -> list[tuple[str, Pixels]]:
         unknown = (result for result in step.results() if result.status == "unknown")

@@ -23,7 +23,7 @@ from .fonts import drawable
 from .interface import QueuedOutput
 
 SUFFIXES = (".mp4", ".mkv", ".mov")
-_ROOM = 16
+_MAX_QUEUED = 16
 _STILL_SECONDS = 1.0
 _BETWEEN_SOURCES = 0.04
 _COLOURS = {"known": "#1b7f3b", "unknown": "#b45309"}
@@ -44,7 +44,9 @@ class VideoOutput(QueuedOutput[Step]):
         self._caption = caption
         self._camera = camera
         self._start = self._next = 0.0
-        super().__init__(f"video frames of {camera}" if camera else "video frames", _ROOM, stop)
+        super().__init__(
+            f"video frames of {camera}" if camera else "video frames", _MAX_QUEUED, stop
+        )
 
     def items_of(self, step: Step) -> list[Step]:
         return [step] if step.frame and step.camera == self._camera else []

@@ -29,8 +29,8 @@ from ..results import (
 from ..sources.frames import Failure, source_change
 from ..sources.resolving import as_live
 from .class_limit import LimitedModels
-from .following import Controls
-from .models import Expectations, StoredModels
+from .feeding import Controls
+from .models import Comparison, Expectations, StoredModels
 from .options import WatchOptions
 from .site import CameraSettings
 from .watching import watch
@@ -93,14 +93,12 @@ class WatchedCamera:
     @property
     def fault(self) -> str | None:
         """Return why nothing is recognised, or else why something expected can never be."""
-        fault = self._stream_fault or self.unmet_expectation()
+        fault = self._stream_fault or self.compare_with_model().fault
         return fault and fault.rstrip(".")
 
-    def unmet_expectation(self) -> str | None:
-        return self._expectations.compare(self.options, self.models.current).fault
-
-    def limit_warnings(self) -> list[str]:
-        return self._expectations.compare(self.options, self.models.current).warnings
+    def compare_with_model(self) -> Comparison:
+        """Return what the options ask that the model lacks, and log what is new of it."""
+        return self._expectations.compare(self.options, self.models.current)
 
     @property
     def is_stalled(self) -> bool:
@@ -129,20 +127,20 @@ class WatchedCamera:
         """
         with ExitStack() as stack:
             if self.is_triggered:
-                stack.enter_context(self.triggers.accepting(lambda s: report(self._counted(s))))
+                stack.enter_context(self.triggers.accepting(lambda s: report(self._tagged(s))))
             with closing(self._steps(stop, restarts)) as steps:
                 for step in steps:
-                    report(self._noted(step))
-            self._lose(self._why_lost or "its source has ended")
+                    report(self._process(step))
+            self._mark_lost(self._why_lost or "its source has ended")
             if self.is_triggered and self.is_live and restarts:
                 stop.wait()  # Its triggers are still owed their failures.
 
-    def _noted(self, step: Step) -> Step:
-        """Follow the camera's state, and add its name, ids, verdicts and counts to the messages."""
+    def _process(self, step: Step) -> Step:
+        """Update the camera's state from a step, and return the step ready for the outputs."""
         for message in step.messages:
             if isinstance(message, SourceChange) and message.state == "lost":
                 if not step.frame:  # With a picture, it stays live, and the step has the fault.
-                    self._lose(message.error)
+                    self._mark_lost(message.error)
             elif isinstance(message, SourceChange) and message.state == "back":
                 self.state, self._why_lost = "starting", None  # until its first frame
                 self.triggers.fault = None
@@ -154,25 +152,27 @@ class WatchedCamera:
             self._is_blind = step.is_blind
             self.triggers.fault = step.fault
             self.state = "live"
-        self.unmet_expectation()  # so that it is logged, even if nobody asks for the state
+        self.compare_with_model()  # so that it is logged, even if nobody asks for the state
         if self._event_ids:
             self._event_ids.assign(step)
-        return self._counted(step)
+        return self._tagged(step)
 
-    def _lose(self, cause: str | None) -> None:
-        self.state, self._why_lost = "lost", cause
+    def _mark_lost(self, cause: str | None) -> None:
+        self.state = "lost"
+        self._why_lost = cause
         self.triggers.fault = f"the camera is lost: {cause}"
 
-    def _counted(self, step: Step) -> Step:
+    def _tagged(self, step: Step) -> Step:
+        """Count the step's answers, and add the camera's name, the verdicts and the counts."""
         step.camera = self.name
-        step.messages = list(map(self._completed, step.messages))
+        step.messages = list(map(self._tagged_message, step.messages))
         step.overlays = [
             replace(o, passed=self._verdict(o.result)) if o.result and o.passed is None else o
             for o in step.overlays
         ]
         return step
 
-    def _completed(self, message: Message) -> Message:
+    def _tagged_message(self, message: Message) -> Message:
         if isinstance(message, Check) and message.event_id:
             self.counts["passed" if message.passed else "failed"] += 1
         elif isinstance(message, Missed | Result) and message.type != "result":

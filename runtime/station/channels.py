@@ -34,7 +34,7 @@ def open_followers(site: Site[Options]) -> dict[Path, ChannelFollower]:
 
 
 @contextmanager
-def checking(followers: dict[Path, ChannelFollower], seconds: float) -> Iterator[None]:
+def polling_channels(followers: dict[Path, ChannelFollower], seconds: float) -> Iterator[None]:
     """Look at each channel on a thread of its own. The cameras pick up what it installs."""
     with ExitStack() as stack:
         for follower in followers.values():

@@ -57,7 +57,7 @@ def camera_health(camera: WatchedCamera) -> CameraHealth:
     model = camera.model.id
     load_error = camera.models.load_error
     following = camera.follower.state if camera.follower else None
-    warnings = camera.limit_warnings()
+    warnings = camera.compare_with_model().warnings
     if following and following.error:
         warnings = [*warnings, following.error]
     return CameraHealth(

@@ -1,4 +1,4 @@
-"""Saving what was drawn on the page in the site file, whose comments and order stay."""
+"""Saving what was set on the page in the site file, whose comments and order stay."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from .options import RunOptions
 from .site_file import parse_site, site_from
 from .site_keys import site_table
 
-Drawing = Mapping[tuple[str, ...], Any]  # values by their paths below a camera; None removes one
+KeyChanges = Mapping[tuple[str, ...], Any]  # values by their paths below a camera; None removes one
 
 _TRIES = 3
 # The comments and blank lines above a table's header, or at the end of the file.
@@ -28,32 +28,32 @@ _ADJOINING_COMMENTS = re.compile(r"(?m)^(?:[ \t]*#.*\n)*\Z")
 
 
 class WouldNotStartError(FewsightError):
-    """With the drawing, the site file would have a fault that it does not have now."""
+    """With the changes, the site file would have a fault that it does not have now."""
 
 
 class _EditedError(FewsightError):
     """Someone saved the file in an editor, which takes no lock, since it was read."""
 
 
-def save_drawing(file: Path, camera: str, *drawings: Drawing) -> None:
-    """Change a camera's keys, one drawing after the other. All else stays."""
+def save_camera_keys(file: Path, camera: str, *changes: KeyChanges) -> None:
+    """Apply each set of changes in turn to a camera's keys. All else stays."""
     file = file.resolve()
     with FileLock(file.with_name(f".{file.name}.lock")):
         for _ in range(_TRIES - 1):
             with suppress(_EditedError):
-                return _save(file, camera, drawings)
-        return _save(file, camera, drawings)
+                return _save(file, camera, changes)
+        return _save(file, camera, changes)
 
 
-def _save(file: Path, camera: str, drawings: tuple[Drawing, ...]) -> None:
+def _save(file: Path, camera: str, changes: tuple[KeyChanges, ...]) -> None:
     before = file.read_bytes()
     document = parse_site(file)
     if camera not in document.get("cameras", {}):
         raise FewsightError(f"{file.name} no longer has the camera {camera}")
     text = tomlkit.dumps(document).removesuffix("\n") + "\n"
     old_faults = _faults_at_start(text, file)
-    for drawing in drawings:
-        for path, value in drawing.items():
+    for keys in changes:
+        for path, value in keys.items():
             bare = _ABOVE_HEADER.sub(r"\2", text)
             changed = _changed(bare, Path(file.name), camera, path, value)
             text = _with_comments_of(text, changed, is_removal=value is None)

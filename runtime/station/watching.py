@@ -28,7 +28,7 @@ from ..inference.hot_reload import polling
 from ..results import Box
 from ..sources.frames import Failure, Frame, within
 from ..sources.resolving import Clip, Live, LoopedClip, Source, parts_of, require_reachable_order
-from .following import Controls, Follower
+from .feeding import Controls, FrameFeeder
 from .options import WatchOptions
 
 PREVIEW_SECONDS = 3.0
@@ -63,8 +63,10 @@ def watch(
     needs_watcher = bool(options.events or options.objects or regions)
     parts = takewhile(lambda _: not stop.is_set(), parts_of(sources))
     with polling(models.refresh):
-        for is_alone, group in groupby(parts, lambda part: needs_watcher or isinstance(part, Live)):
-            if not is_alone:
+        for is_watched, group in groupby(
+            parts, lambda part: needs_watcher or isinstance(part, Live)
+        ):
+            if not is_watched:
                 yield from answer_files(model, group, options.roi, stop, options.find)
                 continue
             for part in group:
@@ -78,7 +80,7 @@ def watch(
                     yield step_of(part)
                 else:
                     new_watcher = partial(watcher_for, model, part, triggers=controls.triggers)
-                    yield from Follower(part, controls, new_watcher).steps(stop)
+                    yield from FrameFeeder(part, controls, new_watcher).steps(stop)
 
 
 def _check_still(watcher: CheckWatcher, still: Frame) -> Step:

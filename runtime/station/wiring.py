@@ -24,7 +24,7 @@ from ..outputs.unknown_pictures import UnknownPicturesOutput
 from ..sources.frames import Frame
 from ..sources.resolving import Clip, Live, Source, as_live, parts_of
 from .camera import WatchedCamera
-from .channels import checking, open_followers
+from .channels import open_followers, polling_channels
 from .models import StoredModels, open_models, unmatched_limits, unmet_expectations
 from .site import CameraSettings, Options, Site
 from .status import DeviceStatus
@@ -45,21 +45,21 @@ def open_cameras(
         cameras.append(WatchedCamera(settings, models, site.is_served, has_journal, follower))
     _check_settings(site, cameras)
     _prepare(site, cameras)
-    with checking(followers, site.options.follow_seconds):
+    with polling_channels(followers, site.options.follow_seconds):
         yield cameras
 
 
 def _check_settings(site: Site[Options], cameras: Sequence[WatchedCamera]) -> None:
     """Refuse settings that do not fit a model, unless the page or a channel may yet mend it."""
     fixed = [camera for camera in cameras if not (site.is_served or camera.follower)]
-    if faults := [fault for camera in fixed for fault in _misfits(camera)]:
+    if faults := [fault for camera in fixed for fault in _setting_faults(camera)]:
         place = f"{site.file}: " if site.file else ""
         raise UsageError("\n".join(f"{place}{fault}" for fault in faults))
     for camera in cameras:
-        camera.unmet_expectation()
+        camera.compare_with_model()  # to log what does not fit
 
 
-def _misfits(camera: WatchedCamera) -> Iterator[FewsightError]:
+def _setting_faults(camera: WatchedCamera) -> Iterator[FewsightError]:
     for model in _loaded([camera]):
         # A class that has been removed is no typing mistake, and must not stop a restart.
         ever_held = [*model.manifest.classes, *model.manifest.removed_classes]

@@ -19,19 +19,23 @@ _KILLED = -9  # Windows has no signal.SIGKILL.
 
 
 class Job:
-    def __init__(self, kind: JobKind, work: Callable[[], object], then: Callable[[], bool]) -> None:
-        """Start `work`, which is pickled. However it ends, `then` runs before the job is over.
+    def __init__(
+        self, kind: JobKind, work: Callable[[], object], on_end: Callable[[], bool]
+    ) -> None:
+        """Start `work`, which is pickled. However it ends, `on_end` runs before the job is over.
 
-        `then` returns whether the work has taken effect, as it may have just before a kill.
+        `on_end` returns whether the work has taken effect, as it may have just before a kill.
         """
         self.state = JobState(kind, "running", "Starting")
         self._is_cancelled = False
         context = multiprocessing.get_context("spawn")
-        news, sender = context.Pipe(duplex=False)
-        self._process = context.Process(target=_perform, args=(work, sender), daemon=True)
+        progress, sender = context.Pipe(duplex=False)
+        self._process = context.Process(target=_run_in_child, args=(work, sender), daemon=True)
         self._process.start()
         sender.close()
-        self._thread = threading.Thread(target=self._attend, args=(news, then), daemon=True)
+        self._thread = threading.Thread(
+            target=self._supervise, args=(progress, on_end), daemon=True
+        )
         self._thread.start()
 
     @property
@@ -48,21 +52,21 @@ class Job:
         self._process.kill()
         return self.wait()
 
-    def _attend(self, news: Connection, then: Callable[[], bool]) -> None:
+    def _supervise(self, progress: Connection, on_end: Callable[[], bool]) -> None:
         kind = self.state.kind
         try:
-            self._follow(news)
-            self.state = JobState(kind, "done") if then() else self._outcome()
+            self._read_progress(progress)
+            self.state = JobState(kind, "done") if on_end() else self._outcome()
         except Exception as error:  # A job that stayed "running" would block every change.
             self.state = JobState(kind, "failed", error=cause_of(error))
         if self.state.error:
             log.warning("The background job (%s) failed. %s", kind, self.state.error)
 
-    def _follow(self, news: Connection) -> None:
+    def _read_progress(self, progress: Connection) -> None:
         try:
-            with news, suppress(EOFError, OSError):  # A kill may cut a message short.
+            with progress, suppress(EOFError, OSError):  # A kill may cut a message short.
                 while True:
-                    self.state = replace(self.state, **news.recv())
+                    self.state = replace(self.state, **progress.recv())
         except Exception:
             self._process.kill()
             raise
@@ -82,17 +86,19 @@ class Job:
         return JobState(kind, "failed", error=error)
 
 
-def _perform(work: Callable[[], object], news: Connection) -> None:
+def _run_in_child(work: Callable[[], object], progress: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which ends this.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # The stream needs the cores too.
     threading.Thread(target=_end_with_server, daemon=True).start()
-    listener.set(lambda step, done, total: news.send({"step": step, "done": done, "total": total}))
+    listener.set(
+        lambda step, done, total: progress.send({"step": step, "done": done, "total": total})
+    )
     try:
         work()
     except Exception as error:
         if user_message(error) is None:
             raise
-        news.send({"error": cause_of(error)})
+        progress.send({"error": cause_of(error)})
 
 
 def _end_with_server() -> None:

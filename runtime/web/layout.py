@@ -16,7 +16,7 @@ from ..station.camera import WatchedCamera
 from ..station.models import unmet_expectations
 from ..station.options import WatchOptions
 from ..station.site_keys import MOST_REGIONS
-from ..station.site_saving import Drawing, WouldNotStartError, save_drawing
+from ..station.site_saving import KeyChanges, WouldNotStartError, save_camera_keys
 from .errors import GoneError, RequestError
 from .saved_settings import SavedSettings
 from .wording import without_keys
@@ -34,7 +34,7 @@ class Layout:
         self._file = site_file
         self._saved = SavedSettings(camera.settings.model, camera.settings.played)
         self._lock = threading.Lock()
-        self._unsaved: list[Drawing] = []  # in order, since that is the order of the regions
+        self._unsaved: list[KeyChanges] = []  # in order, since that is the order of the regions
         self._warnings: dict[str, str | None] = {}  # by what will not outlast a restart
         if not (camera.options.regions or camera.options.roi) and (roi := self._saved.read_roi()):
             camera.controls.options = replace(camera.options, roi=roi)
@@ -79,10 +79,10 @@ class Layout:
         with self._lock:
             if len(regions := {**self._camera.options.regions, name: region}) > MOST_REGIONS:
                 raise RequestError(f"A camera may have {MOST_REGIONS} regions.")
-            keys = {"box": list(region.box or ()), "expect": _as_key(region.expect)}
-            table = {key: value for key, value in keys.items() if value}
-            drawing: Drawing = {("roi",): None, ("expect",): None, ("regions", name): table}
-            self._change(drawing, regions=regions, roi=None, expect=None)
+            table = {"box": list(region.box or ()), "expect": _as_key(region.expect)}
+            table = {key: value for key, value in table.items() if value}
+            keys: KeyChanges = {("roi",): None, ("expect",): None, ("regions", name): table}
+            self._change(keys, regions=regions, roi=None, expect=None)
 
     def remove_region(self, name: str) -> None:
         with self._lock:
@@ -90,15 +90,16 @@ class Layout:
                 raise GoneError("That region is no longer there.")
             self._change({("regions", name): None}, regions=regions)
 
-    def _change(self, drawing: Drawing, **changes: Any) -> None:
-        options = replace(self._camera.options, **changes)
+    def _change(self, keys: KeyChanges, **fields: Any) -> None:
+        """Make one change, given both as `keys` of the site file and as `fields` of the options."""
+        options = replace(self._camera.options, **fields)
         if new_faults := self._unmet(options) - self._unmet(self._camera.options):
             raise RequestError(without_keys(min(new_faults)))
         model = self._camera.models.current
         if options.needs_detector and isinstance(model, LoadedModel) and model.detector.exists:
             model.detector.open()  # Its engine may take long to build, so not in the camera.
         if self._file:
-            self._save(self._file, drawing)
+            self._save(self._file, keys)
             if not (self._unsaved or options.roi or options.regions) and self._saved.read_roi():
                 self._saved.write_roi(None)  # The next start would take it up.
         self._camera.controls.options = options
@@ -111,16 +112,16 @@ class Layout:
         if self._file is None:
             raise RequestError("Named regions, lines and expectations need a site file.")
 
-    def _save(self, file: Path, drawing: Drawing) -> None:
-        drawings = [*self._unsaved, drawing]
+    def _save(self, file: Path, keys: KeyChanges) -> None:
+        pending = [*self._unsaved, keys]
         try:
-            save_drawing(file, str(self._camera.name), *drawings)
+            save_camera_keys(file, str(self._camera.name), *pending)
         except Exception as error:  # Whatever the cause, the page must say that it is not saved.
             if isinstance(error, WouldNotStartError) and not self._unsaved:
                 raise
             cause = (isinstance(error, OSError) and error.strerror) or cause_of(error)
-            log.warning("The drawing is not saved in %s: %s", file, cause)
-            self._unsaved = drawings
+            log.warning("The change is not saved in %s: %s", file, cause)
+            self._unsaved = pending
             self._warnings["file"] = (
                 f"This lasts only until a restart: the site file cannot take it ({cause})."
             )

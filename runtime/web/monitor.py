@@ -15,12 +15,13 @@ from ...toolkit.data.pictures import read_picture
 from ...toolkit.model.preprocessing import fitted
 from ..events.checks import region_pixels
 from ..events.steps import Step
+from ..outputs.journal import JournalOutput
 from ..results import Box, Line, SourceChange
 from ..sources.frames import Frame, within
 from ..station.camera import WatchedCamera
 from ..station.options import WatchOptions
 from .errors import NotNowError, RequestError
-from .history import History
+from .recent_events import RecentEvents
 from .schemas import Camera, InView, Thing
 from .takes import Takes
 from .verdicts import VerdictKeeper
@@ -38,8 +39,10 @@ class Monitor:
     is_lossless = False
     fault: Exception | None = None
 
-    def __init__(self, camera: WatchedCamera, history: History, takes: Takes) -> None:
-        self.watched, self.history, self.takes = camera, history, takes
+    def __init__(self, camera: WatchedCamera, journal: JournalOutput) -> None:
+        self.watched = camera
+        self.recent = RecentEvents(journal)
+        self.takes = Takes()
         self.verdicts = VerdictKeeper()
         self._judged_by = camera.options  # those of the last verdict
         self.frames = self.stale_frames = self.losses = self.moves = 0
@@ -61,7 +64,7 @@ class Monitor:
     def send(self, step: Step, is_live: bool) -> None:
         if step.camera != self.watched.name:
             return
-        self.history.add(step)
+        self.recent.add(step)
         if self._judged_by is not (options := self.options):
             self._judged_by = options
             self.verdicts.forget_last()
@@ -93,27 +96,27 @@ class Monitor:
         return Camera(camera.source, camera.state, camera.fault, round(rate, 1), self._moved_at)
 
     def require_in_picture(self, box: Box, name: str | None = None) -> None:
-        pixels = _pixels(self._current())
+        pixels = _pixels(self.live_step())
         if name:
             region_pixels(pixels, name, box)
         else:
             within(pixels, box)
 
     def require_line_in_picture(self, line: Line) -> None:
-        height, width = _pixels(self._current()).shape[:2]
+        height, width = _pixels(self.live_step()).shape[:2]
         if max(line[0::2]) > width or max(line[1::2]) > height:
             raise RequestError(
                 f"The line reaches outside the picture of {width} x {height} pixels."
             )
 
     def in_view(self, step: Step | None = None) -> InView:
-        step = step or self._current()
+        step = step or self.live_step()
         height, width = _pixels(step).shape[:2]
         things = [
             Thing(m.box, m.result.to_dict() if m.result else None, m.region, m.passed)
             for m in step.overlays
         ]
-        return InView(number_of(step), width, height, things, self.takes.recordings())
+        return InView(frame_number(step), width, height, things, self.takes.recordings())
 
     def preview(self, step: Step) -> bytes:
         """Return the frame as a small JPEG, which is made once for all who look."""
@@ -124,15 +127,16 @@ class Monitor:
 
     def still(self) -> bytes:
         """Return the last frame as a detector would be given it, to draw boxes on."""
-        return as_jpeg(within(_pixels(self._current()), self.options.roi), quality=95)
+        return as_jpeg(within(_pixels(self.live_step()), self.options.roi), quality=95)
 
-    def _current(self) -> Step:
+    def live_step(self) -> Step:
+        """Return the last step that had a frame. Raises `NotNowError` unless it is live."""
         if self._last is None or self.watched.state != "live":
             raise NotNowError("The camera gives no picture.")
         return self._last
 
 
-def number_of(step: Step) -> int:
+def frame_number(step: Step) -> int:
     return cast(Frame, step.frame).index or 0
 
 

@@ -28,13 +28,11 @@ from ..station.site import Site
 from ..station.wiring import open_cameras, open_journal, open_outputs
 from .app import ServedCamera, make_app
 from .guard import Access, own_names
-from .history import History
 from .layout import Layout
 from .model_editor import ModelEditor
 from .monitor import Monitor
 from .options import ServeOptions
 from .served_journal import ServedJournal
-from .takes import Takes
 
 _SHORTEST_TOKEN = 8
 
@@ -98,10 +96,10 @@ def _served(
 ) -> ServedCamera:
     """Return what the routes need of one camera."""
     if camera.name:
-        foreign = [str(other.name) for other in cameras if other.models is not camera.models]
-        journal = journal.of_camera(camera.name, foreign)
+        others = [str(other.name) for other in cameras if other.models is not camera.models]
+        journal = journal.of_camera(camera.name, others)
         stack.callback(journal.reader.close)
-    monitor = Monitor(camera, History(journal.output), Takes())
+    monitor = Monitor(camera, journal.output)
     camera.controls.on_frame = monitor.takes.feed
     layout = Layout(camera, site_file)
     return ServedCamera(monitor, cast(ModelEditor, camera.models), journal, layout)
@@ -137,7 +135,7 @@ def _tls_context(options: ServeOptions) -> ssl.SSLContext | None:
 
 def _access(options: ServeOptions, bound: str, port: int) -> tuple[Access, str]:
     """Return the access policy and the URL. A generated token is part of the URL."""
-    token = os.environ.get("FEWSIGHT_TOKEN") or None if options.token is None else options.token
+    token = (os.environ.get("FEWSIGHT_TOKEN") or None) if options.token is None else options.token
     if token is not None and not (
         len(token) >= _SHORTEST_TOKEN and all("!" <= letter <= "~" for letter in token)
     ):

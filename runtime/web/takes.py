@@ -17,9 +17,9 @@ from .schemas import Recording
 
 EXAMPLES = 10
 LONGEST_SECONDS = 30.0
-_KEPT = 12
+_KEPT_TAKES = 12
 _KEPT_THINGS = 3  # of one take, besides those in view
-_CRUMB = 0.1  # of the largest thing's area
+_MIN_AREA_SHARE = 0.1  # of the largest thing's area; a smaller thing is ranked last
 _FIRST_FRAME_SECONDS = 1.0
 _GONE = "That recording is no longer there. Hold the button again."
 
@@ -49,7 +49,7 @@ class _Take:
         self.id = uuid.uuid4().hex[:12]
         self.end = time.monotonic() + LONGEST_SECONDS
         self.has_seen = threading.Event()
-        self.shots: list[list[Shot]] = [[]]  # of the thing that it teaches, and at its end others
+        self.shots: list[list[Shot]] = [[]]  # by thing; until the end, only the likeliest
         self.recording = Recording(self.id, None, 0, [])
         self._things: dict[Hashable, _ThingCrops] = {}
         self._numbers = count(1)
@@ -76,17 +76,19 @@ class _Take:
             self._things = {}
 
     def _ranked(self) -> list[Hashable]:
-        """Rank first the thing that was in view longest, unless it is a crumb beside another."""
+        """Rank first the thing that was in view longest, unless it is tiny beside another."""
         largest = max((thing.area for thing in self._things.values()), default=0)
 
         def rank(key: Hashable) -> tuple[bool, int, int]:
             thing = self._things[key]
-            return thing.area < _CRUMB * largest, -thing.frames, -thing.area
+            return thing.area < _MIN_AREA_SHARE * largest, -thing.frames, -thing.area
 
         return sorted(self._things, key=rank)
 
 
 class Takes:
+    """Holds one camera's latest takes. The camera's thread feeds those that are recording."""
+
     def __init__(self) -> None:
         self._takes: dict[str, _Take] = {}  # It is replaced whole, so reading needs no lock.
         self._lock = threading.Lock()
@@ -94,7 +96,7 @@ class Takes:
     def start(self, region: str | None = None) -> str:
         with self._lock:
             take = _Take(region)
-            self._takes = dict([*self._takes.items(), (take.id, take)][-_KEPT:])
+            self._takes = dict([*self._takes.items(), (take.id, take)][-_KEPT_TAKES:])
             return take.id
 
     def feed(self, watcher: Watcher) -> None:

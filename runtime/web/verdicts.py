@@ -28,7 +28,7 @@ class Verdicts:
 
 
 @dataclass(frozen=True)
-class _Heard:
+class _TimedAnswer:
     message: Result | Check | Missed
     passed: bool | None
     at: float
@@ -38,33 +38,33 @@ class _Heard:
 
 
 class VerdictKeeper:
-    """Is written by the loop, and read by any thread."""
+    """Keeps one camera's verdicts. The loop adds to them, and any thread may read them."""
 
     def __init__(self) -> None:
-        self._last: _Heard | None = None
-        self._last_failed: _Heard | None = None
+        self._last: _TimedAnswer | None = None
+        self._last_failed: _TimedAnswer | None = None
         self._counts: Counter[bool | None] = Counter()
         self._defective = 0
         self._is_judging = False  # The last thing had a verdict, so one that is missed fails.
 
     def add(self, step: Step, expects: bool) -> None:
-        heard = []
+        answers = []
         for message in step.messages:
             if isinstance(message, Cleared | SourceChange):
                 self.forget_last()
             elif isinstance(message, Missed):
                 passed = False if expects or self._is_judging else None
-                heard.append(_Heard(message, passed, time.monotonic()))
+                answers.append(_TimedAnswer(message, passed, time.monotonic()))
             elif isinstance(message, Check | Result):
                 self._is_judging = message.passed is not None
-                heard.append(_Heard(message, message.passed, time.monotonic()))
-        for event in (each for each in heard if each.message.event_id):
+                answers.append(_TimedAnswer(message, message.passed, time.monotonic()))
+        for event in (each for each in answers if each.message.event_id):
             self._counts[event.passed] += 1
             if event.passed is False:
                 self._last_failed = event
         self._defective += sum(bool(r.event_id and r.defects) for r in step.results())
-        # Of several things in one frame, one that fails is the news.
-        self._last = min(heard, key=lambda each: each.passed is not False, default=self._last)
+        # Of several things in one frame, one that fails is shown.
+        self._last = min(answers, key=lambda each: each.passed is not False, default=self._last)
 
     def forget_last(self) -> None:
         self._last = None

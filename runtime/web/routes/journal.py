@@ -155,7 +155,7 @@ def journal_routes(editor: ModelEditor, journal: Journal, reviewer: Reviewer) ->
         hours: Annotated[int, Query(ge=1, le=10_000)] = 1,
     ) -> Figures:
         """Counts of events for each run of `hours`, by default of the last day."""
-        start = _days_ago(days or 1) if days or not since else since
+        start = since if since and not days else _days_ago(days or 1)
         periods = journal.periods(start, hours)
         counts = [PeriodCounts(p.start, dict(p.by_label), p.unknown, p.corrected) for p in periods]
         return Figures(counts, reviewer.drift_warnings(), start)

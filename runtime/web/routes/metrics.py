@@ -121,7 +121,7 @@ def _camera_samples(camera: ServedCamera) -> Iterator[Sample]:
         "stale_frames": monitor.stale_frames,
         "camera_losses": monitor.losses,
         "camera_moves": monitor.moves,
-        "missed": monitor.history.missed,
+        "missed": monitor.recent.missed,
         "healthy": health.healthy,
         "warnings": len(health.warnings),
         "model_error": bool(editor.load_error),
@@ -133,9 +133,9 @@ def _camera_samples(camera: ServedCamera) -> Iterator[Sample]:
     yield from ((name, {}, value) for name, value in values.items())
     for state in get_args(CameraState):
         yield "camera_state", {"state": state}, health.state == state
-    for (status, label), count in dict.copy(monitor.history.answers).items():
+    for (status, label), count in dict.copy(monitor.recent.answers).items():
         yield "answers", {"status": status, "label": label}, count
-    for passed, count in dict.copy(monitor.history.checks).items():
+    for passed, count in dict.copy(monitor.recent.checks).items():
         yield "checks", {"outcome": "passed" if passed else "failed"}, count
     if model:
         yield "model", {"model": model.id, "engine": str(model.engine)}, 1

@@ -17,7 +17,7 @@ from ...station.health import camera_health, site_health
 from ..layout import Layout
 from ..lessons import read_upload
 from ..model_editor import ModelEditor
-from ..monitor import Monitor, as_jpeg, number_of
+from ..monitor import Monitor, as_jpeg, frame_number
 from ..schemas import JPEG, Finder, Health, InView, Region, Status
 from ..served_journal import ServedJournal
 
@@ -38,7 +38,7 @@ def stream_routes(
     cameras: Sequence[WatchedCamera],
 ) -> APIRouter:
     routes = APIRouter(tags=["camera"])
-    history = monitor.history
+    recent = monitor.recent
 
     def model_error() -> str | None:
         return error.cause if (error := editor.load_error) else None
@@ -61,7 +61,7 @@ def stream_routes(
             camera=monitor.camera(),
             roi=monitor.options.roi,
             job=editor.job,
-            events=[event for _, event in history.since(history.count - _SHOWN_EVENTS)][::-1],
+            events=[event for _, event in recent.since(recent.count - _SHOWN_EVENTS)][::-1],
             # Not in the routes' own threads, which may all be waiting to change the model.
             unknowns=await asyncio.to_thread(journal.unknowns),
             model_error=model_error(),
@@ -86,7 +86,7 @@ def stream_routes(
         The header `Fewsight-View` holds its view.
         """
         end = time.monotonic() + _FRAME_WAIT_SECONDS
-        while (step := monitor.shown) is None or number_of(step) == after:
+        while (step := monitor.shown) is None or frame_number(step) == after:
             if stop.is_set() or time.monotonic() > end:
                 return Response(status_code=204)
             await asyncio.sleep(_POLL_SECONDS)
@@ -116,7 +116,7 @@ def stream_routes(
         async def following(count: int) -> AsyncIterator[str]:
             spoke = 0.0
             while not stop.is_set():
-                for number, event in history.since(count):
+                for number, event in recent.since(count):
                     count = number
                     yield f"id: {number}\ndata: {json.dumps(event)}\n\n"
                 if time.monotonic() - spoke > _KEEP_ALIVE_SECONDS:
@@ -124,8 +124,8 @@ def stream_routes(
                     yield ": alive\n\n"
                 await asyncio.sleep(_POLL_SECONDS)
 
-        start = history.count if last_event_id is None else last_event_id
-        if start > history.count:  # The id is from before a restart.
+        start = recent.count if last_event_id is None else last_event_id
+        if start > recent.count:  # The id is from before a restart.
             start = 0
         return StreamingResponse(following(start), media_type="text/event-stream")
 

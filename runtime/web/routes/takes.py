@@ -18,7 +18,7 @@ def take_routes(monitor: Monitor, editor: ModelEditor) -> APIRouter:
     def start_take(region: str | None = None) -> Started:
         """Collect examples from the camera, until the take is ended or taught."""
         editor.require_no_training()
-        monitor.in_view()
+        monitor.live_step()  # It refuses while the camera gives no picture.
         if region is not None and region not in monitor.options.regions:
             raise GoneError("That region is no longer there.")
         return Started(monitor.takes.start(region))

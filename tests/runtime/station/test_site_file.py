@@ -7,7 +7,7 @@ from fewsight.runtime import FewsightError
 from fewsight.runtime.results import NamedRegion
 from fewsight.runtime.station.options import RunOptions
 from fewsight.runtime.station.site_file import read_site
-from fewsight.runtime.station.site_saving import save_drawing
+from fewsight.runtime.station.site_saving import save_camera_keys
 from support.command import fewsight, json_lines
 from support.stations import TRAY_REGIONS, site_file
 
@@ -184,7 +184,7 @@ def test_saving_a_drawing_changes_nothing_else(tmp_path, start, end):
         ("regions", "third"): {"box": [1, 2, 3, 4], "expect": 'a "b"'},
     }
 
-    save_drawing(file, "tray", regions)
+    save_camera_keys(file, "tray", regions)
 
     expected = SITE.replace("0, 0, 160, 160", "5, 6, 70, 80").partition("second")[0]
     expected += 'third = {box = [1, 2, 3, 4], expect = "a \\"b\\""}\n'
@@ -212,7 +212,7 @@ def test_regions_can_be_saved_however_the_camera_is_written(tmp_path, camera):
         ),
         ({("regions", "new"): None, ("roi",): [4, 3, 2, 1]}, {}, (4, 3, 2, 1)),
     ]:
-        save_drawing(file, "a", keys)
+        save_camera_keys(file, "a", keys)
 
         watching = read_site(file, RunOptions(site=file)).cameras[0].watching
         assert (watching.regions, watching.roi) == (regions, roi)
@@ -241,7 +241,7 @@ def test_a_new_region_comes_last_however_the_others_are_written(tmp_path, region
         ("y", None, "xn"),
         ("y", box, "xny"),
     ]:
-        save_drawing(file, "a", {("regions", name): region})
+        save_camera_keys(file, "a", {("regions", name): region})
 
         first, second = read_site(file, RunOptions(site=file)).cameras
         assert ("".join(first.watching.regions), second.name) == (order, "b")
@@ -253,7 +253,7 @@ def test_a_drawing_that_would_cost_a_comment_or_the_order_is_not_saved(tmp_path)
     (file := tmp_path / "site.toml").write_text(text)
 
     with pytest.raises(FewsightError, match=r"together, below \[cameras.a.regions\]"):
-        save_drawing(file, "a", {("regions", "n"): {"box": [1, 2, 3, 4]}})
+        save_camera_keys(file, "a", {("regions", "n"): {"box": [1, 2, 3, 4]}})
 
     assert file.read_text() == text
 

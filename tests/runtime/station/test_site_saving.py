@@ -5,7 +5,7 @@ import pytest
 from fewsight.runtime.station import site_saving
 from fewsight.runtime.station.options import RunOptions
 from fewsight.runtime.station.site_file import read_site
-from fewsight.runtime.station.site_saving import WouldNotStartError, save_drawing
+from fewsight.runtime.station.site_saving import WouldNotStartError, save_camera_keys
 
 BOX = [1, 2, 3, 4]
 FIRST = "model = 'm'\n\n# The tray\n[cameras.a]\nsource = '0'\n"
@@ -41,7 +41,7 @@ def test_any_expectation_can_take_the_place_of_any_other(file, layout):
         for written, read in pair:
             region = {"box": BOX, "expect": written} if written else {"box": BOX}
 
-            save_drawing(file, "a", {("regions", "y"): region})
+            save_camera_keys(file, "a", {("regions", "y"): region})
 
             assert regions_in(file)["y"].expect == read
             assert file.read_text().endswith(SECOND)
@@ -51,7 +51,7 @@ def test_any_expectation_can_take_the_place_of_any_other(file, layout):
 def test_the_next_cameras_comment_stays_above_it(file, layout):
     file.write_text(FIRST + layout + SECOND)
     for name, region, left in [("z", {"box": BOX}, "yz"), ("y", None, "z"), ("z", None, "")]:
-        save_drawing(file, "a", {("regions", name): region})
+        save_camera_keys(file, "a", {("regions", name): region})
 
         assert "".join(regions_in(file)) == left
         assert (file.read_text()[: len(FIRST)], file.read_text()[-len(SECOND) :]) == (FIRST, SECOND)
@@ -60,7 +60,7 @@ def test_the_next_cameras_comment_stays_above_it(file, layout):
 def test_a_removed_region_takes_only_its_own_comment_along(file):
     file.write_text(f"{FIRST}# find = true\n\n# The bolt\n{LAYOUTS['table']}{SECOND}")
 
-    save_drawing(file, "a", {("regions", "y"): None})
+    save_camera_keys(file, "a", {("regions", "y"): None})
 
     assert file.read_text().split() == f"{FIRST}# find = true{SECOND}".split()
 
@@ -76,7 +76,7 @@ def test_an_edit_by_hand_during_a_save_is_kept(file, monkeypatch):
 
     monkeypatch.setattr(site_saving, "_changed", change_while_editing)
 
-    save_drawing(file, "a", {("roi",): BOX})
+    save_camera_keys(file, "a", {("roi",): BOX})
 
     assert file.read_text() == FIRST + "deadline = 5\nroi = [1, 2, 3, 4]\n"
 
@@ -93,7 +93,7 @@ def test_a_file_that_would_not_start_is_not_saved(file, text, drawing, fault):
     file.write_text(text)
 
     with pytest.raises(WouldNotStartError, match=fault):
-        save_drawing(file, "a", drawing)
+        save_camera_keys(file, "a", drawing)
 
     assert (file.read_text(), list(file.parent.glob("*.partial"))) == (text, [])
 
@@ -101,6 +101,6 @@ def test_a_file_that_would_not_start_is_not_saved(file, text, drawing, fault):
 def test_a_fault_that_the_file_has_already_stops_no_drawing(file):
     file.write_text(FIRST.replace("'0'", "'unplugged.mp4'"))
 
-    save_drawing(file, "a", {("roi",): BOX})
+    save_camera_keys(file, "a", {("roi",): BOX})
 
     assert "roi = [1, 2, 3, 4]" in file.read_text()

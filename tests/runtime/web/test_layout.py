@@ -64,7 +64,7 @@ def test_a_region_goes_from_a_class_to_counts_and_is_there_after_a_restart(finde
 
 
 def test_a_save_that_fails_for_any_reason_is_told(own_model, tmp_path, monkeypatch):
-    monkeypatch.setattr(layout, "save_drawing", lambda *_: {}["a bug"])
+    monkeypatch.setattr(layout, "save_camera_keys", lambda *_: {}["a bug"])
     with serving_by_hand(None, site=site_file(tmp_path, own_model, TRAY)) as client:
         client.put("/api/expect", json={"expect": "red"}).raise_for_status()
 

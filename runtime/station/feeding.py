@@ -1,4 +1,4 @@
-"""Following one clip or live source, a frame at a time, so that no frame waits and goes stale."""
+"""Feeding a clip or live source to a watcher, a frame at a time, so that no frame goes stale."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _FRAMES_AHEAD = 4  # of a clip
 
 @dataclass(eq=False)
 class Controls:
-    """What other threads may change, or ask for, while a source is followed."""
+    """What other threads may change, or ask for, while a source is watched."""
 
     options: WatchOptions  # New ones are in effect from the next frame.
     triggers: Triggers | None = None
@@ -31,7 +31,7 @@ class Controls:
     on_frame: Callable[[Watcher], None] | None = None  # It is called on the camera's thread.
 
 
-class Follower:
+class FrameFeeder:
     """Shows a source's frames to a watcher, and replaces the watcher when the options change."""
 
     def __init__(
@@ -40,8 +40,8 @@ class Follower:
         self._part, self._controls, self._new_watcher = part, controls, new_watcher
         self._options = controls.options  # those of the watcher
         self._watcher: Watcher | None = None
-        self._misfit: str | None = None  # why the watcher cannot use the picture
-        self._has_fitted = False
+        self._frame_fault: str | None = None  # why the watcher cannot use the picture
+        self._has_fitted = False  # The region has fitted an earlier frame.
         self._holds_thing = False  # A thing was reported, and not yet its leaving.
 
     def steps(self, stop: threading.Event) -> Generator[Step, None, None]:
@@ -53,9 +53,13 @@ class Follower:
                 for item in frames:
                     if isinstance(item, Frame):
                         yield from self._see(item)
-                    # With no page to show the picture, a misfit is reported as a loss already.
-                    elif isinstance(item, Failure) or self._controls.is_served or not self._misfit:
-                        self._misfit = None
+                    # With no page to show the picture, a fault is reported as a loss already.
+                    elif (
+                        isinstance(item, Failure)
+                        or self._controls.is_served
+                        or not self._frame_fault
+                    ):
+                        self._frame_fault = None
                         yield from (self._finish(), step_of(item))
             yield self._finish()
         except UnreadableError as error:
@@ -67,24 +71,24 @@ class Follower:
             self._options, self._watcher = options, None
         try:
             self._watcher = self._watcher or self._new_watcher(options)
-            step = self._noted(self._watcher.see(frame))
+            step = self._note_thing(self._watcher.see(frame))
         except UnreadableError as error:
             # A camera that is back at a size too small for the region may mend itself.
             may_mend = self._has_fitted or self._controls.is_served
             if not (may_mend or isinstance(error, TooManyThingsError)):
                 raise
-            yield from self._report_misfit(frame, error)
+            yield from self._report_frame_fault(frame, error)
             return
         if self._controls.on_frame:
             self._controls.on_frame(self._watcher)
-        if self._misfit and (frame.captured_at or self._controls.is_served):
+        if self._frame_fault and (frame.captured_at or self._controls.is_served):
             step.messages.insert(0, source_change(self._part.name, "back"))
-        self._has_fitted, self._misfit = True, None
+        self._has_fitted, self._frame_fault = True, None
         yield step
 
-    def _report_misfit(self, frame: Frame, error: UnreadableError) -> Iterator[Step]:
-        is_news = error.cause != self._misfit
-        self._misfit = error.cause
+    def _report_frame_fault(self, frame: Frame, error: UnreadableError) -> Iterator[Step]:
+        is_news = error.cause != self._frame_fault
+        self._frame_fault = error.cause
         lost = source_change(self._part.name, "lost", error.cause)
         if is_news:
             yield self._finish()
@@ -103,12 +107,13 @@ class Follower:
         if self._options.events and self._holds_thing:
             when = {"frame": frame.index, "time": frame.time, "captured_at": frame.captured_at}
             step.messages.append(Cleared(source=frame.source, **when))  # type: ignore[arg-type]
-        return self._noted(step)
+        return self._note_thing(step)
 
     def _finish(self) -> Step:
-        return self._noted(self._watcher.finish()) if self._watcher else Step()
+        return self._note_thing(self._watcher.finish()) if self._watcher else Step()
 
-    def _noted(self, step: Step) -> Step:
+    def _note_thing(self, step: Step) -> Step:
+        """Note whether a reported thing is still in view, and return the step."""
         for message in step.messages:
             if isinstance(message, Cleared | Result):
                 self._holds_thing = message.type == "event"

@@ -1,4 +1,4 @@
-"""What has happened lately, for people and for programs that follow the events."""
+"""One camera's latest events and its counts, for the status, the event stream and the metrics."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from ..events.steps import Step
 from ..outputs.journal import JournalOutput
 from ..results import Check, Missed, Result
 
-KEPT_EVENTS = 1000
+_KEPT_EVENTS = 1000
 
 
-class History:
-    """Counts one camera's answers, and tells its events once the journal has stored them."""
+class RecentEvents:
+    """Counts one camera's answers, and lists each event once the journal has stored it."""
 
     def __init__(self, journal: JournalOutput) -> None:
         self.answers: Counter[tuple[str, str]] = Counter()  # by status and label
@@ -24,10 +24,10 @@ class History:
         self.count = 0  # of events, ever
         self._journal = journal
         self._lock = threading.Lock()
-        self._events: deque[tuple[dict[str, Any], threading.Event]] = deque(maxlen=KEPT_EVENTS)
+        self._events: deque[tuple[dict[str, Any], threading.Event]] = deque(maxlen=_KEPT_EVENTS)
 
     def add(self, step: Step) -> None:
-        """Take a step that the journal has had. A frame's result is news only if it has an id."""
+        """Count a step that the journal was sent. A result or check is an event if it has an id."""
         self.answers.update((result.status, result.label or "") for result in step.results())
         for message in step.messages:
             if isinstance(message, Check):
