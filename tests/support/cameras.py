@@ -35,7 +35,7 @@ def http_camera(port, answer, tls=None):
     done = threading.Event()
 
     class Handler(QuietHandler):
-        def do_GET(self):
+        def do_GET(self):  # noqa: N802
             headers, chunks = answer(self.path, done)
             with suppress(OSError):
                 self.send_response(200)
