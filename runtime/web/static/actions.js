@@ -62,4 +62,5 @@ document.addEventListener(
   },
   true,
 );
+document.addEventListener("submit", (event) => event.preventDefault()); // Scripts send every form.
 $("dismiss").onclick = () => say("");

@@ -10,5 +10,8 @@ export function currentAddress() {
 
 export const addressOf = (path, values = {}) => `#/${path}?${queryOf(values)}`.replace(/\?$/, "");
 
+// A view of a named camera, or without a name of the chosen one.
+export const cameraAddress = (camera, view) => `${camera ? `?camera=${encodeURIComponent(camera)}` : ""}#/${view}`;
+
 // For typing and filtering, of which Back should not retrace every step.
 export const replaceAddress = (path, values) => location.replace(addressOf(path, values));

@@ -1,6 +1,5 @@
 // Talking to the device.
 
-export const NO_ANSWER = "The device does not answer.";
 // Teaching, reviewing and setting up are of one camera: the first, unless the address names another.
 export const chosenCamera = new URLSearchParams(location.search).get("camera");
 export const apiOf = (camera) => (camera ? `cameras/${encodeURIComponent(camera)}/api/` : "api/");
@@ -15,7 +14,7 @@ export async function ask(method, path, body, { headers = {}, seconds = 0, api =
   }
   const signal = seconds ? AbortSignal.timeout(1000 * seconds) : undefined;
   const response = await fetch(api + path, { method, body, headers, signal }).catch(() => {
-    throw new Error(NO_ANSWER);
+    throw new Error("The device does not answer.");
   });
   if (!response.ok) {
     const { detail } = await response.json().catch(() => ({}));

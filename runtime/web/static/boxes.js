@@ -106,14 +106,8 @@ async function learn() {
 
 onDrag($("still-screen"), () => still?.size, drawBoxes, ({ box }) => box && add(box));
 $("typed-box-form").prepend(typed.root);
-$("typed-box-form").onsubmit = (event) => {
-  event.preventDefault();
-  add(typed.get());
-};
-$("box-form").onsubmit = (event) => {
-  event.preventDefault();
-  learn();
-};
+$("typed-box-form").onsubmit = () => add(typed.get());
+$("box-form").onsubmit = learn;
 // Enter ends a name. It must not teach a picture whose other things have no box yet.
 $("box-list").onkeydown = (event) => {
   if (event.key === "Enter" && event.target instanceof HTMLInputElement) event.preventDefault();

@@ -139,8 +139,7 @@ $("clear-roi").onclick = () => act($("clear-roi"), "Saving…", () => send("PUT"
 $("clear-line").onclick = () => act($("clear-line"), "Saving…", () => send("PUT", "line", { line: null }, "The line is removed."));
 $("cancel-layout").onclick = endEditing;
 $("layout-form").oninput = showPicture;
-$("layout-form").onsubmit = async (event) => {
-  event.preventDefault();
+$("layout-form").onsubmit = async () => {
   const { save, pixels } = draft;
   if (await act($("save-layout"), "Saving…", async () => save(pixels?.get()), $("layout-fault"))) endEditing();
 };

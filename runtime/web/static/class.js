@@ -44,8 +44,7 @@ async function chooseMerge() {
   const from = shown;
   const into = await openDialog(`Merge ${from.name} into which class?`, ({ close }) => {
     const input = nameInput("The other class", { autofocus: true, oninput: () => input.setCustomValidity("") }, otherNames);
-    const onsubmit = (event) => {
-      event.preventDefault();
+    const onsubmit = () => {
       const other = device.classes.find(({ id, name }) => name === input.value.trim() && id !== from.id);
       if (other) return close(other);
       input.setCustomValidity("Choose one of the other classes.");
@@ -152,12 +151,8 @@ $("class-name").onkeydown = ({ key }) => {
   $("rename").reset();
   render();
 };
-$("rename").onsubmit = (event) => {
-  event.preventDefault();
-  rename();
-};
-$("fields").onsubmit = (event) => {
-  event.preventDefault();
+$("rename").onsubmit = rename;
+$("fields").onsubmit = () => {
   if (editedFrom) act($("save-fields"), "Saving…", saveFields, $("fields-fault"));
 };
 $("add-field").onclick = () => {

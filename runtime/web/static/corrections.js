@@ -32,8 +32,7 @@ export async function correct(ids, claim, { force = false, seen = [], api = API 
 export function nameForm(names, submit, autofocus = false) {
   const input = nameInput("Its name", { placeholder: "Type a name, old or new", autofocus }, () => names);
   const learn = button("Learn", null, { type: "submit" });
-  const onsubmit = async (event) => {
-    event.preventDefault();
+  const onsubmit = async () => {
     const label = await meantName(input.value, names);
     if (label) submit(learn, { label }, wasInsistedOn(label, names));
   };

@@ -1,6 +1,7 @@
 // What the page knows of the device, and keeping that up with other people's changes.
 
 import { API, SITE_API, read } from "./api.js";
+import { isCounts } from "./words.js";
 
 export const PATIENCE = 5; // seconds
 const STATUS_INTERVAL = 900; // milliseconds
@@ -35,10 +36,14 @@ export async function readClasses() {
   Object.assign(device, { classes, quality });
 }
 
+// Such a camera gives one verdict for a picture, and no answer for each thing.
+export const makesChecks = ({ watching, regions, expect }) => Object.keys(regions).length > 0 || watching === "triggered" || isCounts(expect);
+
 export const classNames = () => device.classes.map(({ name }) => name);
 
 // Gives a function to call often with a key. It loads when the key changes, when it is urgent, and
 // else `seconds` after the last load. Only the newest load is drawn, and `draw` may ask for another.
+// `showFault` is given why a load failed, and "" once one has worked.
 export function reloading(seconds, load, draw, showFault) {
   let lastKey;
   let due = 0;
@@ -49,7 +54,11 @@ export function reloading(seconds, load, draw, showFault) {
     lastKey = key;
     due = Infinity;
     const own = load()
-      .then((data) => own === newest && draw(data, isUrgent))
+      .then((data) => {
+        if (own !== newest) return false;
+        showFault("");
+        return draw(data, isUrgent);
+      })
       .catch((error) => void (own === newest && showFault(error.message)))
       .then((wantsMore) => {
         if (own === newest) due = performance.now() + (wantsMore === true ? 0 : 1000 * seconds);

@@ -33,6 +33,9 @@ export function setText(target, text) {
   if (target.textContent !== (text || "")) target.textContent = text || "";
 }
 
+// Gives a function that shows a view's fault above it, unless the user has left that view.
+export const faultIn = (view) => (text) => view.hidden || setText($("view-fault"), text);
+
 // Keeps the elements of items that stay, and with them focus, scrolling and loaded pictures.
 export function fill(list, items, make, keyOf = (item) => JSON.stringify(item)) {
   const old = new Map([...list.children].map((child) => [child.dataset.key, child]));

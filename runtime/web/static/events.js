@@ -3,7 +3,7 @@
 import { addressOf, replaceAddress } from "./address.js";
 import { SITE_API, ask, queryOf } from "./api.js";
 import { classNames, device, readClasses, reloading } from "./device.js";
-import { $, fill, fillPager, setText } from "./dom.js";
+import { $, faultIn, fill, fillPager, setText } from "./dom.js";
 import { anyCamera, eventCard } from "./event.js";
 import { suggestNames } from "./names.js";
 
@@ -40,7 +40,6 @@ function draw({ entries, next, hasNewer }) {
   const focused = [...$("events").children].findIndex((card) => card.contains(document.activeElement));
   const cards = fill($("events"), entries, eventCard);
   cards[focused]?.firstChild.focus({ preventScroll: true }); // A corrected event has a new card.
-  setText($("view-fault"), "");
   setText($("events-hint"), entries.length ? "Open an event to see it large, or to correct it." : "");
   $("newer-events").hidden = !hasNewer;
   $("no-events").hidden = entries.length > 0;
@@ -49,9 +48,8 @@ function draw({ entries, next, hasNewer }) {
   fillPager($("event-pages"), [earlierPages.has(before) || !before ? "Newer" : "Newest", back], "", ["Older", next && addressOf("events", { ...filters, before: next })]);
 }
 
-const reload = reloading(4, load, draw, (fault) => setText($("view-fault"), fault));
+const reload = reloading(4, load, draw, faultIn($("events-view")));
 
-$("filters").onsubmit = (event) => event.preventDefault();
 $("filters").onchange = () => replaceAddress("events", Object.fromEntries(new FormData($("filters"))));
 suggestNames($("filter-label"), () => readClasses().then(classNames, () => []));
 $("newer-events").onclick = () => {

@@ -3,13 +3,13 @@
 import { classNames, device } from "./device.js";
 import { block, button, element, iconButton } from "./dom.js";
 import { nameInput } from "./names.js";
+import { isCounts } from "./words.js";
 
 // `anyText` words the choice of no expectation. Counts are of one picture, so not every camera has them.
 export function expectationFields(label, anyText, expect, allowsCounts) {
-  const isCounts = Boolean(expect) && !Array.isArray(expect);
   const kind = element("select", {}, new Option(anyText, "any"), new Option("One of these classes", "one"));
   if (allowsCounts) {
-    const canCount = isCounts || device.quality?.detector === "trained";
+    const canCount = isCounts(expect) || device.quality?.detector === "trained";
     kind.append(Object.assign(new Option(`Exactly these counts${canCount ? "" : " (train it on boxes first)"}`, "counts"), { disabled: !canCount }));
   }
   const rows = element("ul", { className: "stack" });
@@ -39,9 +39,9 @@ export function expectationFields(label, anyText, expect, allowsCounts) {
     row.querySelectorAll("input")[1].focus();
   };
   const list = element("fieldset", { className: "stack" }, rows, button("Add a class", another, { className: "quiet" }));
-  kind.value = isCounts ? "counts" : expect ? "one" : "any";
+  kind.value = isCounts(expect) ? "counts" : expect ? "one" : "any";
   kind.onchange = show;
-  for (const [name, count] of isCounts ? Object.entries(expect) : (expect ?? []).map((each) => [each])) addRow(name, count);
+  for (const [name, count] of isCounts(expect) ? Object.entries(expect) : (expect ?? []).map((each) => [each])) addRow(name, count);
   show();
 
   function get() {

@@ -3,7 +3,7 @@
 import { addressOf, replaceAddress } from "./address.js";
 import { read } from "./api.js";
 import { device, reloading } from "./device.js";
-import { $, element, fill, fillTerms, setText } from "./dom.js";
+import { $, element, faultIn, fill, fillTerms, setText } from "./dom.js";
 import { percent, plural } from "./words.js";
 
 const HOUR = 3600e3;
@@ -52,7 +52,6 @@ function showByClass() {
 
 function draw({ periods, since }) {
   const events = sum(periods.map(eventsOf));
-  setText($("view-fault"), "");
   $("no-figures").hidden = events > 0;
   $("figures").hidden = !events;
   if (!events) return;
@@ -65,7 +64,7 @@ function draw({ periods, since }) {
   showByClass();
 }
 
-const reload = reloading(10, () => read(`figures?days=${days}&hours=${hoursOfColumn()}`), draw, (fault) => setText($("view-fault"), fault));
+const reload = reloading(10, () => read(`figures?days=${days}&hours=${hoursOfColumn()}`), draw, faultIn($("figures-view")));
 
 $("span").onchange = () => replaceAddress("figures", { days: $("span").value });
 $("more-by-class").onclick = () => {

@@ -1,14 +1,14 @@
 // The switch that has the camera find each thing with what the model has learnt from boxes.
 
 import { act, setEnabled } from "./actions.js";
-import { ask } from "./api.js";
-import { device } from "./device.js";
+import { ask, read } from "./api.js";
+import { device, makesChecks } from "./device.js";
 import { block, button, hint, setText } from "./dom.js";
 
 // Why it cannot be switched on, or null.
-function obstacle({ watching, regions, expect }) {
-  if (Object.keys(regions).length || watching === "triggered" || (expect && !Array.isArray(expect))) return "This camera makes checks. It finds things wherever it expects counts.";
-  if (watching === "events") return "This camera waits for one thing at a time, so it has no use for finding.";
+function obstacle(camera) {
+  if (makesChecks(camera)) return "This camera makes checks. It finds things wherever it expects counts.";
+  if (camera.watching === "events") return "This camera waits for one thing at a time, so it has no use for finding.";
   return device.quality?.detector === "trained" ? null : "It must first be trained on boxed pictures.";
 }
 
@@ -35,6 +35,6 @@ export function findingSwitch(parent) {
 
 // A setting that is in effect but could not be saved is no plain success.
 export async function savedMessage(done) {
-  const { roi_warning } = await (await ask("GET", "status")).json();
+  const { roi_warning } = await read("status");
   return roi_warning ? [`${done} ${roi_warning}`, "warn"] : done;
 }

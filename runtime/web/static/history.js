@@ -4,7 +4,7 @@ import { act } from "./actions.js";
 import { ask, read } from "./api.js";
 import { device, reloading } from "./device.js";
 import { confirmed } from "./dialogs.js";
-import { $, block, button, element, fill, hint, setText } from "./dom.js";
+import { $, block, button, element, faultIn, fill, hint, setText } from "./dom.js";
 import { joined, when } from "./words.js";
 
 let versions = [];
@@ -47,10 +47,7 @@ function draw(latest) {
   drawUndo();
 }
 
-const reload = reloading(15, () => read("history"), draw, (fault) => {
-  draw([]);
-  if (!$("history-view").hidden) setText($("view-fault"), fault);
-});
+const reload = reloading(15, () => read("history"), draw, faultIn($("history-view")));
 const stateKey = () => `${device.camera.model} ${device.status.model_error}`;
 
 export function showUndo(isOffered, hasChanged) {

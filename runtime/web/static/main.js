@@ -6,7 +6,7 @@
 
 import { accuracy } from "./accuracy.js";
 import { afterEachChange, say } from "./actions.js";
-import { currentAddress, replaceAddress } from "./address.js";
+import { cameraAddress, currentAddress, replaceAddress } from "./address.js";
 import { SITE_API, ask, chosenCamera } from "./api.js";
 import { boxes } from "./boxes.js";
 import { camera } from "./camera.js";
@@ -143,14 +143,13 @@ async function followAddress() {
   await refresh(true);
 }
 
-$("login").onsubmit = async (event) => {
-  event.preventDefault();
+$("login").onsubmit = async () => {
   await signIn($("token").value);
   refresh(true);
 };
 $("camera-choice").onchange = () => {
   const view = shown.name === "class" ? "classes" : shown.name;
-  location.assign(`?camera=${encodeURIComponent($("camera-choice").value)}#/${view}`);
+  location.assign(cameraAddress($("camera-choice").value, view));
   $("camera-choice").value = device.camera.name; // The user may yet choose to stay.
 };
 $("full-screen").onclick = () => (document.fullscreenElement ? document.exitFullscreen() : document.documentElement.requestFullscreen());

@@ -34,7 +34,7 @@ export function drawMarks(layer, marks, size) {
   const taken = [];
   const labels = [];
   for (const { box, tone, text } of marks.toSorted((a, b) => Number(b.tone === "fail") - Number(a.tone === "fail"))) {
-    const width = text && Math.min(Math.ceil(ruler.measureText(text).width) + LABEL_PADDING, 0.7 * screen[0]);
+    const width = text && Math.min(Math.ceil(ruler.measureText(text).width) + LABEL_PADDING, screen[0]);
     const found = text && freePlace(box.map((pixels) => Math.round((pixels * screen[0]) / size[0])), width, screen, taken);
     if (!found) continue;
     taken.push(found);

@@ -5,7 +5,7 @@ import { read } from "./api.js";
 import { OTHER_CLAIMS, correct, nameForm, takeBack } from "./corrections.js";
 import { classNames, device, readClasses, reloading } from "./device.js";
 import { openDialog } from "./dialogs.js";
-import { $, block, button, element, hint, setText } from "./dom.js";
+import { $, block, button, element, faultIn, hint, setText } from "./dom.js";
 import { eventPictureAddress } from "./event.js";
 import { steadyList } from "./steady.js";
 import { strikableTile } from "./tiles.js";
@@ -71,13 +71,12 @@ function draw({ groups: latest, pending }, isUrgent) {
   groups = latest;
   const isShown = showGroups(isUrgent);
   const how = $("groups").children.length ? "Say what a group is, and it learns them all. Strike out any picture that does not belong." : "";
-  setText($("view-fault"), "");
   setText($("review-hint"), pending ? `Comparing ${plural(pending, "more event")}…` : how);
   $("no-groups").hidden = Boolean(how || pending);
   return !isShown || pending > 0;
 }
 
-const reload = reloading(4, () => read("review"), draw, (fault) => setText($("view-fault"), fault));
+const reload = reloading(4, () => read("review"), draw, faultIn($("review-view")));
 
 $("more-groups").onclick = () => {
   wanted += GROUPS_AT_ONCE;

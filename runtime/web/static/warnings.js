@@ -1,5 +1,6 @@
 // Every warning of the device. Watch lists them all, and other views those that concern them.
 
+import { cameraAddress } from "./address.js";
 import { SITE_API, read } from "./api.js";
 import { device, reloading } from "./device.js";
 import { $, block, element, fill, icon, iconButton, setText } from "./dom.js";
@@ -26,7 +27,7 @@ let wantedKinds = null;
 function warningRow({ camera, kind, text, at }) {
   const [title, tone, view, verb] = KINDS[kind];
   const where = camera && device.cameras.length > 1 ? `${camera}: ` : "";
-  const href = `${camera && camera !== device.camera.name ? `?camera=${encodeURIComponent(camera)}` : ""}#/${view}`;
+  const href = cameraAddress(camera !== device.camera.name && camera, view);
   const acknowledge = () => {
     acknowledged.add(at);
     show();
@@ -51,7 +52,7 @@ function take(latest) {
   show();
 }
 
-const reload = reloading(2, () => read("warnings", { api: SITE_API }), take, (fault) => take([{ camera: null, kind: "other", text: `The warnings cannot be read. ${fault}` }]));
+const reload = reloading(2, () => read("warnings", { api: SITE_API }), take, (fault) => fault && take([{ camera: null, kind: "other", text: `The warnings cannot be read. ${fault}` }]));
 
 // `kinds` is null for all.
 export function showWarnings(kinds, isUrgent) {

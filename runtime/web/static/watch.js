@@ -1,8 +1,9 @@
 // The operator's view: each camera's picture, its verdict, what was expected, and its counts.
 
 import { act } from "./actions.js";
+import { cameraAddress } from "./address.js";
 import { SITE_API, apiOf, post, queryOf, read } from "./api.js";
-import { device, reloading } from "./device.js";
+import { device, makesChecks, reloading } from "./device.js";
 import { $, block, button, element, fill, fillTerms, icon, setText } from "./dom.js";
 import { anyCamera, eventCard, eventPicture } from "./event.js";
 import { LivePicture, cameraTrouble, play } from "./live.js";
@@ -46,8 +47,9 @@ function comparisonRow([name, expected, seen, passed]) {
   return element("tr", {}, name && element("th", { scope: "row" }, name), ...cells);
 }
 
-function showCounts(parts, { counts, verdicts: { passed, failed, defective }, expect, regions, watching }) {
-  const isCheck = Object.keys(regions).length > 0 || watching === "triggered" || (expect && !Array.isArray(expect));
+function showCounts(parts, camera) {
+  const { counts, verdicts: { passed, failed, defective }, expect } = camera;
+  const isCheck = makesChecks(camera);
   const number = (count) => count.toLocaleString();
   const judged = [["Passed", number(passed), "pass"], ["Failed", number(failed), failed ? "fail" : ""], defective && ["Defective", number(defective), "fail"]];
   fillTerms(parts.totals, isCheck || expect || passed || failed ? judged : []);
@@ -81,7 +83,7 @@ function makeMonitor({ name }) {
     failureText: element("p"),
     failurePicture: block("failure-picture"),
     trigger: button("Check now", trigger, { className: "primary large" }),
-    teach: element("a", { className: "button primary large", href: `${name ? `?camera=${encodeURIComponent(name)}` : ""}#/teach` }, "Teach the first thing"),
+    teach: element("a", { className: "button primary large", href: cameraAddress(name, "teach") }, "Teach the first thing"),
   };
   const head = element("tr", {}, parts.regionHead, element("th", { scope: "col" }, "Expected"), element("th", { scope: "col" }, "Seen"));
   Object.assign(parts, {

@@ -6,7 +6,7 @@ const SOURCE_CHANGES = { lost: "Camera lost", back: "Camera back", moved: "Camer
 
 export const percent = (share) => (share == null ? "–" : `${Math.round(100 * share)}%`);
 export const plural = (count, one, many = `${one}s`) => `${count.toLocaleString()} ${count === 1 ? one : many}`;
-export const sentence = (text) => text && `${text[0].toUpperCase()}${text.slice(1).replace(/\.$/, "")}.`;
+const sentence = (text) => text && `${text[0].toUpperCase()}${text.slice(1).replace(/\.$/, "")}.`;
 export const joined = (...parts) => parts.filter(Boolean).join(" · ");
 export const fieldsText = (data) => joined(...Object.entries(data ?? {}).map(([key, value]) => `${key}: ${value}`));
 export const claimText = ({ label, status }) => label ?? CLAIMS[status];
@@ -28,6 +28,7 @@ export function ago(seconds) {
 const countsText = (counts) => Object.entries(counts).map(([name, count]) => `${count} × ${name}`).join(", ");
 
 // An expectation is null for any class, a list of classes, or a count for each of some.
+export const isCounts = (expect) => Boolean(expect) && !Array.isArray(expect);
 export const expectedText = (expect) => (Array.isArray(expect) ? expect.join(" or ") : expect ? countsText(expect) : "any class");
 export const expectedNames = (expect) => (Array.isArray(expect) ? expect : Object.keys(expect ?? {}));
 

@@ -90,6 +90,33 @@ def test_recording_by_keyboard_cancelling_and_choosing_the_other_thing(laptop, o
             assert red > green + 50
 
 
+def test_a_label_is_whole_on_a_narrow_picture(phone, own_model):
+    upright = swatch("red", 0, (160, 90))
+    label = phone.locator("#teach-picture .label")
+    with serving_by_hand(own_model) as client:
+        client.show(upright)
+        phone.goto(f"{client.address}#/teach")
+        start_recording(phone)
+        client.show(upright)
+        expect(label).to_have_text("Recording this")
+
+        assert label.evaluate("(label) => label.scrollWidth <= label.clientWidth")
+
+
+def test_a_history_that_cannot_be_read_is_not_called_empty_and_recovers(laptop, own_model):
+    page, fault = laptop, laptop.locator("#view-fault")
+    with serving_by_hand(own_model) as client:
+        page.route("**/api/history", lambda route: route.abort())
+        page.goto(f"{client.address}#/history")
+        expect(fault).to_have_text("The device does not answer.")
+        assert page.get_by_text("No changes yet").is_hidden()
+
+        page.unroute("**/api/history")
+        client.patch("/api/classes/2", json={"name": "rose"}).raise_for_status()
+        expect(page.locator("#versions")).to_contain_text("rose")
+        assert fault.is_hidden()
+
+
 def test_photos_that_mostly_work_are_a_success_and_a_refusal_loses_none(phone, own_model):
     page = phone
     with serving_by_hand(own_model) as client:
