@@ -21,31 +21,31 @@ _FAILING_SECONDS = 60.0
 
 
 class Output(Protocol):
+    """What the loop sends each step to. A subclass overrides only what it needs."""
+
     name: str  # of what it writes, in the plural, such as "video frames"
-    dropped: int  # how many of those were lost
-    is_lossless: bool  # A run over files fails if this output dropped anything.
-    fault: Exception | None  # after which it writes nothing more
+    dropped: int = 0  # how many of those were lost
+    is_lossless: bool = False  # A run over files fails if this output dropped anything.
+    fault: Exception | None = None  # after which it writes nothing more
 
     def send(self, step: Step, is_live: bool) -> None:
         """Take what one frame gave. For a live source this must not wait."""
+        return
 
     def close(self) -> None:
         """Write what is waiting, and release everything."""
+        return
 
 
-class QueuedOutput(ABC, Generic[Item]):
+class QueuedOutput(Output, ABC, Generic[Item]):
     """Writes on a thread of its own. A file waits for room in the queue, until `stop` is set.
 
     An error ends the output for a file. For a live source it costs that item, and ends the output
     only if nothing more can be written for a minute, or the reader has gone.
     """
 
-    is_lossless = False
-
     def __init__(self, name: str, max_queued: int, stop: threading.Event) -> None:
         self.name = name
-        self.dropped = 0
-        self.fault: Exception | None = None
         self._queue = queue.Queue[tuple[Item, bool]](max_queued)
         self._stop = stop
         self._failing_since: float | None = None

@@ -19,6 +19,7 @@ from pymodbus.simulator import DataType, SimData, SimDevice
 from ...toolkit.common.errors import FewsightError
 from ...toolkit.common.progress import log
 from ..events.steps import Step
+from .interface import Output
 from .plc_registers import WRITABLE, CameraRegisters, PlcCamera, Register
 
 BLOCK = 100  # A camera's addresses begin at its place in the site file, times this.
@@ -38,13 +39,10 @@ class ModbusSettings:
         return any(address in net for net in self.allow) if self.allow else address.is_loopback
 
 
-class ModbusOutput:
+class ModbusOutput(Output):
     name = "PLC results"
-    is_lossless = False
-    fault: Exception | None = None
 
     def __init__(self, settings: ModbusSettings, cameras: Sequence[PlcCamera]) -> None:
-        self.dropped = 0
         self._blocks = {camera.name: CameraRegisters(camera) for camera in cameras}
         logging.getLogger("pymodbus").setLevel(logging.CRITICAL)  # It logs each bad request.
         self._loop = asyncio.new_event_loop()

@@ -9,14 +9,15 @@ from datetime import datetime, timezone
 from typing import Any
 
 from ...toolkit.common.validation import StrPath
+from .interface import Output
 from .mqtt_client import Connection, MqttClient
 
 _LOOK_SECONDS = 1.0  # between two looks for a change
 _REPEAT_SECONDS = 60.0  # A late will of an earlier run may have replaced the status.
 
 
-class MqttStatus(MqttClient):
-    """Publishes what `describe` returns whenever that changes.
+class MqttStatus(MqttClient, Output):
+    """Publishes what `describe` returns whenever that changes, even while no step comes.
 
     It has a connection of its own, since a connection has only one last will, and since a broker
     that hangs up on this topic must not hold up the events. Those go by `messages`.
@@ -24,9 +25,6 @@ class MqttStatus(MqttClient):
 
     retained_topic = "status"
     name = "MQTT status"
-    dropped = 0
-    is_lossless = False
-    fault: Exception | None = None
 
     def __init__(
         self,
@@ -43,9 +41,6 @@ class MqttStatus(MqttClient):
         self._repeat_at = 0.0
         self._lone_failures = 0  # in a row, while `messages` was connected
         super().__init__(url, device, authority)
-
-    def send(self, step: object, is_live: bool) -> None:
-        """Do nothing, since the status must also be told while no step comes."""
 
     def _offline(self) -> str:
         return self._payload({"online": False, "healthy": False})

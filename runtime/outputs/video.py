@@ -44,9 +44,8 @@ class VideoOutput(QueuedOutput[Step]):
         self._caption = caption
         self._camera = camera
         self._start = self._next = 0.0
-        super().__init__(
-            f"video frames of {camera}" if camera else "video frames", _MAX_QUEUED, stop
-        )
+        name = f"video frames of {camera}" if camera else "video frames"
+        super().__init__(name, _MAX_QUEUED, stop)
 
     def items_of(self, step: Step) -> list[Step]:
         return [step] if step.frame and step.camera == self._camera else []

@@ -40,7 +40,7 @@ class FrameFeeder:
         self._part, self._controls, self._new_watcher = part, controls, new_watcher
         self._options = controls.options  # those of the watcher
         self._watcher: Watcher | None = None
-        self._frame_fault: str | None = None  # why the watcher cannot use the picture
+        self._fault: str | None = None  # why the watcher cannot use the picture
         self._has_fitted = False  # The region has fitted an earlier frame.
         self._holds_thing = False  # A thing was reported, and not yet its leaving.
 
@@ -54,12 +54,8 @@ class FrameFeeder:
                     if isinstance(item, Frame):
                         yield from self._see(item)
                     # With no page to show the picture, a fault is reported as a loss already.
-                    elif (
-                        isinstance(item, Failure)
-                        or self._controls.is_served
-                        or not self._frame_fault
-                    ):
-                        self._frame_fault = None
+                    elif isinstance(item, Failure) or self._controls.is_served or not self._fault:
+                        self._fault = None
                         yield from (self._finish(), step_of(item))
             yield self._finish()
         except UnreadableError as error:
@@ -77,18 +73,18 @@ class FrameFeeder:
             may_mend = self._has_fitted or self._controls.is_served
             if not (may_mend or isinstance(error, TooManyThingsError)):
                 raise
-            yield from self._report_frame_fault(frame, error)
+            yield from self._report_fault(frame, error)
             return
         if self._controls.on_frame:
             self._controls.on_frame(self._watcher)
-        if self._frame_fault and (frame.captured_at or self._controls.is_served):
+        if self._fault and (frame.captured_at or self._controls.is_served):
             step.messages.insert(0, source_change(self._part.name, "back"))
-        self._has_fitted, self._frame_fault = True, None
+        self._has_fitted, self._fault = True, None
         yield step
 
-    def _report_frame_fault(self, frame: Frame, error: UnreadableError) -> Iterator[Step]:
-        is_news = error.cause != self._frame_fault
-        self._frame_fault = error.cause
+    def _report_fault(self, frame: Frame, error: UnreadableError) -> Iterator[Step]:
+        is_news = error.cause != self._fault
+        self._fault = error.cause
         lost = source_change(self._part.name, "lost", error.cause)
         if is_news:
             yield self._finish()

@@ -63,10 +63,8 @@ def watch(
     needs_watcher = bool(options.events or options.objects or regions)
     parts = takewhile(lambda _: not stop.is_set(), parts_of(sources))
     with polling(models.refresh):
-        for is_watched, group in groupby(
-            parts, lambda part: needs_watcher or isinstance(part, Live)
-        ):
-            if not is_watched:
+        for is_alone, group in groupby(parts, lambda part: needs_watcher or isinstance(part, Live)):
+            if not is_alone:
                 yield from answer_files(model, group, options.roi, stop, options.find)
                 continue
             for part in group:

@@ -29,7 +29,6 @@ from .layout import Layout
 from .model_editor import ModelEditor
 from .monitor import Monitor
 from .reviewer import Reviewer
-from .routes.fleet import fleet_routes
 from .routes.journal import journal_routes
 from .routes.metrics import metrics_routes
 from .routes.model import model_routes
@@ -66,7 +65,6 @@ class ServedCamera:
         return [
             stream_routes(self.monitor, self.editor, self.journal, self.layout, stop, site),
             model_routes(self.monitor, self.editor, self.journal),
-            fleet_routes(self.editor),
             take_routes(self.monitor, self.editor),
             version_routes(self.editor, [other for other in site if other.models is self.editor]),
             journal_routes(self.editor, self.journal.reader, self.reviewer),

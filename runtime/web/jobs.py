@@ -29,13 +29,11 @@ class Job:
         self.state = JobState(kind, "running", "Starting")
         self._is_cancelled = False
         context = multiprocessing.get_context("spawn")
-        progress, sender = context.Pipe(duplex=False)
+        pipe, sender = context.Pipe(duplex=False)
         self._process = context.Process(target=_run_in_child, args=(work, sender), daemon=True)
         self._process.start()
         sender.close()
-        self._thread = threading.Thread(
-            target=self._supervise, args=(progress, on_end), daemon=True
-        )
+        self._thread = threading.Thread(target=self._supervise, args=(pipe, on_end), daemon=True)
         self._thread.start()
 
     @property
@@ -52,21 +50,21 @@ class Job:
         self._process.kill()
         return self.wait()
 
-    def _supervise(self, progress: Connection, on_end: Callable[[], bool]) -> None:
+    def _supervise(self, pipe: Connection, on_end: Callable[[], bool]) -> None:
         kind = self.state.kind
         try:
-            self._read_progress(progress)
+            self._read_progress(pipe)
             self.state = JobState(kind, "done") if on_end() else self._outcome()
         except Exception as error:  # A job that stayed "running" would block every change.
             self.state = JobState(kind, "failed", error=cause_of(error))
         if self.state.error:
             log.warning("The background job (%s) failed. %s", kind, self.state.error)
 
-    def _read_progress(self, progress: Connection) -> None:
+    def _read_progress(self, pipe: Connection) -> None:
         try:
-            with progress, suppress(EOFError, OSError):  # A kill may cut a message short.
+            with pipe, suppress(EOFError, OSError):  # A kill may cut a message short.
                 while True:
-                    self.state = replace(self.state, **progress.recv())
+                    self.state = replace(self.state, **pipe.recv())
         except Exception:
             self._process.kill()
             raise
@@ -86,19 +84,17 @@ class Job:
         return JobState(kind, "failed", error=error)
 
 
-def _run_in_child(work: Callable[[], object], progress: Connection) -> None:
+def _run_in_child(work: Callable[[], object], pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which ends this.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # The stream needs the cores too.
     threading.Thread(target=_end_with_server, daemon=True).start()
-    listener.set(
-        lambda step, done, total: progress.send({"step": step, "done": done, "total": total})
-    )
+    listener.set(lambda step, done, total: pipe.send({"step": step, "done": done, "total": total}))
     try:
         work()
     except Exception as error:
         if user_message(error) is None:
             raise
-        progress.send({"error": cause_of(error)})
+        pipe.send({"error": cause_of(error)})
 
 
 def _end_with_server() -> None:

@@ -15,6 +15,7 @@ from ...toolkit.data.pictures import read_picture
 from ...toolkit.model.preprocessing import fitted
 from ..events.checks import region_pixels
 from ..events.steps import Step
+from ..outputs.interface import Output
 from ..outputs.journal import JournalOutput
 from ..results import Box, Line, SourceChange
 from ..sources.frames import Frame, within
@@ -31,13 +32,10 @@ PREVIEW_SECONDS = 0.1
 _RATE_SECONDS = 3.0
 
 
-class Monitor:
+class Monitor(Output):
     """Keeps one camera's last frame and its figures for the page, as one of the outputs."""
 
     name = "previews"
-    dropped = 0
-    is_lossless = False
-    fault: Exception | None = None
 
     def __init__(self, camera: WatchedCamera, journal: JournalOutput) -> None:
         self.watched = camera
@@ -57,9 +55,6 @@ class Monitor:
     @property
     def options(self) -> WatchOptions:
         return self.watched.options
-
-    def close(self) -> None:
-        """Do nothing, since it holds nothing that needs releasing."""
 
     def send(self, step: Step, is_live: bool) -> None:
         if step.camera != self.watched.name:

@@ -22,10 +22,10 @@ _SHOWN_UNKNOWNS = 12
 class _CameraJournal(Journal):
     """Lists one camera's entries by default, and refuses to correct another model's events."""
 
-    def __init__(self, folder: Path, camera: str, of_other_models: Collection[str]) -> None:
+    def __init__(self, folder: Path, camera: str, foreign: Collection[str]) -> None:
         super().__init__(folder)
         self._camera = camera
-        self._foreign = of_other_models
+        self._foreign = foreign
 
     def page(self, wanted: Filter, limit: int, before: Entry | None = None) -> list[Entry]:
         camera = None if wanted.camera == ALL_CAMERAS else wanted.camera or self._camera
@@ -48,10 +48,10 @@ class ServedJournal:
         self.reader = Journal(folder.absolute())
         self._warning = warning
 
-    def of_camera(self, name: str, of_other_models: Collection[str]) -> ServedJournal:
-        """Return the journal as one camera sees it. `of_other_models` names other cameras."""
+    def of_camera(self, name: str, foreign: Collection[str]) -> ServedJournal:
+        """Return the journal as one camera sees it. `foreign` names those of other models."""
         own = copy(self)
-        own.reader = _CameraJournal(self.folder.absolute(), name, of_other_models)
+        own.reader = _CameraJournal(self.folder.absolute(), name, foreign)
         return own
 
     @property

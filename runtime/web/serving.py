@@ -96,8 +96,8 @@ def _served(
 ) -> ServedCamera:
     """Return what the routes need of one camera."""
     if camera.name:
-        others = [str(other.name) for other in cameras if other.models is not camera.models]
-        journal = journal.of_camera(camera.name, others)
+        foreign = [str(other.name) for other in cameras if other.models is not camera.models]
+        journal = journal.of_camera(camera.name, foreign)
         stack.callback(journal.reader.close)
     monitor = Monitor(camera, journal.output)
     camera.controls.on_frame = monitor.takes.feed

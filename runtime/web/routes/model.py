@@ -11,6 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 
 from ...adaptation.reading import checked_name
+from ...fleet.lessons import Lessons
 from ...journal.entries import Correction
 from ...learning.corrections import CorrectionRequest
 from ...learning.erasing import erase_class
@@ -170,5 +171,11 @@ def model_routes(monitor: Monitor, editor: ModelEditor, journal: ServedJournal) 
     def cancel() -> JobState:
         """Cancel it. The state is "done" if the new model was already stored."""
         return editor.cancel()
+
+    @routes.get("/lessons", response_class=Response)
+    def lessons() -> Response:
+        """What was taught or corrected on this device, as a file that `fewsight adapt` pools."""
+        saved_as = {"Content-Disposition": 'attachment; filename="lessons.zip"'}
+        return Response(Lessons.of(editor.stored()).to_bytes(), 200, saved_as, "application/zip")
 
     return routes
