@@ -28,7 +28,7 @@ from ..inference.hot_reload import polling
 from ..results import Box
 from ..sources.frames import Failure, Frame, within
 from ..sources.resolving import Clip, Live, LoopedClip, Source, parts_of, require_reachable_order
-from .following import Controls, Follower
+from .feeding import Controls, FrameFeeder
 from .options import WatchOptions
 
 PREVIEW_SECONDS = 3.0
@@ -78,7 +78,7 @@ def watch(
                     yield step_of(part)
                 else:
                     new_watcher = partial(watcher_for, model, part, triggers=controls.triggers)
-                    yield from Follower(part, controls, new_watcher).steps(stop)
+                    yield from FrameFeeder(part, controls, new_watcher).steps(stop)
 
 
 def _check_still(watcher: CheckWatcher, still: Frame) -> Step:

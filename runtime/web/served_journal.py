@@ -20,7 +20,7 @@ _SHOWN_UNKNOWNS = 12
 
 
 class _CameraJournal(Journal):
-    """It lists one camera's entries, and has no event for its model to learn that is another's."""
+    """Lists one camera's entries by default, and refuses to correct another model's events."""
 
     def __init__(self, folder: Path, camera: str, foreign: Collection[str]) -> None:
         super().__init__(folder)

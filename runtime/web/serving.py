@@ -28,14 +28,11 @@ from ..station.site import Site
 from ..station.wiring import open_cameras, open_journal, open_outputs
 from .app import ServedCamera, make_app
 from .guard import Access, own_names
-from .history import History
 from .layout import Layout
 from .model_editor import ModelEditor
 from .monitor import Monitor
 from .options import ServeOptions
-from .regions import SavedRegion
 from .served_journal import ServedJournal
-from .takes import Takes
 
 _SHORTEST_TOKEN = 8
 
@@ -102,10 +99,9 @@ def _served(
         foreign = [str(other.name) for other in cameras if other.models is not camera.models]
         journal = journal.of_camera(camera.name, foreign)
         stack.callback(journal.reader.close)
-    monitor = Monitor(camera, History(journal.output), Takes())
+    monitor = Monitor(camera, journal.output)
     camera.controls.on_frame = monitor.takes.feed
-    saved = SavedRegion(camera.settings.model, camera.settings.played, camera.options.roi)
-    layout = Layout(camera, saved, site_file)
+    layout = Layout(camera, site_file)
     return ServedCamera(monitor, cast(ModelEditor, camera.models), journal, layout)
 
 
@@ -139,7 +135,7 @@ def _tls_context(options: ServeOptions) -> ssl.SSLContext | None:
 
 def _access(options: ServeOptions, bound: str, port: int) -> tuple[Access, str]:
     """Return the access policy and the URL. A generated token is part of the URL."""
-    token = os.environ.get("FEWSIGHT_TOKEN") or None if options.token is None else options.token
+    token = (os.environ.get("FEWSIGHT_TOKEN") or None) if options.token is None else options.token
     if token is not None and not (
         len(token) >= _SHORTEST_TOKEN and all("!" <= letter <= "~" for letter in token)
     ):
