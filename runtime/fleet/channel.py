@@ -14,9 +14,8 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
-import httpx
 from pydantic import Field, ValidationError, model_validator
 
 from ...toolkit.common.errors import FewsightError, UsageError
@@ -26,13 +25,15 @@ from ...toolkit.model.record import Record
 from ..sources.addresses import escaped
 from .parts import MAX_PART_BYTES
 
+if TYPE_CHECKING:  # It takes 13 MB, which only a channel on a web server should cost.
+    import httpx
+
 POINTER = "release.json"
 PARTS = "parts"
 MAX_MODEL_BYTES = 8 * 10**9
 
 _MAX_POINTER_BYTES = 4096
 _MAX_INDEX_BYTES = 10**8
-_TIMEOUT = httpx.Timeout(30, connect=10)
 
 Hash = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Parsed = TypeVar("Parsed", bound=Record)
@@ -137,6 +138,8 @@ class Channel:
 
     @contextmanager
     def _reply(self, base: httpx.URL, name: str) -> Iterator[httpx.Response]:
+        import httpx
+
         path = base.raw_path.partition(b"?")[0].decode().rstrip("/")
         url = base.copy_with(path=f"{path}/{name}")
         headers = {"Accept-Encoding": "identity"}
@@ -154,14 +157,18 @@ class Channel:
 
 
 def _new_client() -> httpx.Client:
+    import httpx
+
     try:
-        return httpx.Client(timeout=_TIMEOUT, follow_redirects=True)
+        return httpx.Client(timeout=httpx.Timeout(30, connect=10), follow_redirects=True)
     except (ImportError, ValueError, httpx.InvalidURL) as error:
         # The error's own text may hold the proxy's password.
         raise FewsightError("The proxy that the environment names cannot be used.") from error
 
 
 def _checked_url(address: str) -> httpx.URL:
+    import httpx
+
     with suppress(httpx.InvalidURL):
         url = httpx.URL(escaped(address))
         if url.scheme in ("http", "https") and url.host and 0 < (url.port or 1) < 65536:
