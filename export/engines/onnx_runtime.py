@@ -7,8 +7,6 @@ import threading
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
-import onnxruntime
-
 from ...toolkit.common.arrays import Floats, Pixels
 from ...toolkit.common.errors import FewsightError, UnavailableError
 from ...toolkit.common.parallel import usable_cores
@@ -59,6 +57,8 @@ class CudaBackend:
     name = "cuda"
 
     def __init__(self, graph: Path | bytes, largest_batch: int = 1) -> None:
+        import onnxruntime
+
         require_cuda_provider()
         with redirect_stdout(sys.stderr):
             onnxruntime.preload_dlls()  # It finds the CUDA libraries that Torch's wheels bring.
@@ -86,6 +86,8 @@ class CudaBackend:
 
 
 def require_cuda_provider() -> None:
+    import onnxruntime
+
     if _CUDA not in onnxruntime.get_available_providers():
         raise UnavailableError(
             "This ONNX Runtime has no CUDA.", "Uninstall onnxruntime, then install onnxruntime-gpu."

@@ -9,9 +9,8 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
-import onnxruntime
-
 from ...toolkit.common.errors import FewsightError, UnavailableError
+from ..graph.session import onnx_runtime_version
 from ..precision import variants
 from ..precision.reference_probes import ReferenceProbes
 from ..precision.variants import FP16, FP32, FallbackOrder, gpu_fallback_orders
@@ -24,9 +23,9 @@ from .tensorrt.provider import TensorRt
 
 
 class _OnnxProvider:
-    def __init__(self, probes: ReferenceProbes, hardware: str) -> None:
+    def __init__(self, probes: ReferenceProbes, hardware: str, release: str) -> None:
         self._probes = probes
-        self.device = [platform.node(), hardware, onnxruntime.__version__]
+        self.device = [platform.node(), hardware, release]
 
     def file(self, variant: str) -> Path:
         return variants.variant_path(self._probes, variant)
@@ -38,8 +37,8 @@ class _OnnxProvider:
 class Cpu(_OnnxProvider):
     name = "cpu"
 
-    def __init__(self, probes: ReferenceProbes, is_always_busy: bool) -> None:
-        super().__init__(probes, platform.machine())
+    def __init__(self, probes: ReferenceProbes, is_always_busy: bool = False) -> None:
+        super().__init__(probes, platform.machine(), onnx_runtime_version())
         self._is_always_busy = is_always_busy
 
     def fallback_orders(self, precision: str) -> list[FallbackOrder]:
@@ -55,8 +54,8 @@ class Cpu(_OnnxProvider):
 class OpenVino(_OnnxProvider):
     name = "openvino"
 
-    def __init__(self, probes: ReferenceProbes, is_always_busy: bool) -> None:
-        super().__init__(probes, f"{platform.machine()} {openvino_library().__version__}")
+    def __init__(self, probes: ReferenceProbes, is_always_busy: bool = False) -> None:
+        super().__init__(probes, platform.machine(), openvino_library().__version__)
         self._is_always_busy = is_always_busy
 
     def fallback_orders(self, precision: str) -> list[FallbackOrder]:
@@ -73,7 +72,7 @@ class Cuda(_OnnxProvider):
     name = "cuda"
 
     def __init__(self, probes: ReferenceProbes) -> None:
-        super().__init__(probes, gpu.require_gpu())
+        super().__init__(probes, gpu.require_gpu(), onnx_runtime_version())
         require_cuda_provider()
 
     def fallback_orders(self, precision: str) -> list[FallbackOrder]:

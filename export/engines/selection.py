@@ -87,7 +87,7 @@ def open_engine(
     """
     validated("--engine", engine, EngineName)
     validated("--precision", precision, Precision)
-    key = (probes.graph_key, engine, precision, gpu.gpu_name())
+    key = (probes.graph_key, type(probes).__name__, engine, precision, gpu.gpu_name())
     if (found := _in_use.get(key)) is None or not found.agrees_with(probes):
         found = _in_use[key] = _choose(probes, engine, precision, is_always_busy)
         release_free_memory()  # Deriving a graph takes twice the memory of running it.
@@ -177,11 +177,13 @@ def _verified(trial: Trial, candidate: Candidate) -> Engine:
     probes, provider, variant = trial.probes, trial.provider, candidate.variant
     if candidate.disagreement:
         raise _DisagreementError(trial, candidate.disagreement)
-    backend = trial.load(variant)
+    file = provider.file(variant)
+    held = {(e.backend.name, e.variant, e.file): e.backend for e in _in_use.copy().values()}
+    backend = held.get((provider.name, variant, file)) or trial.load(variant)
     allowed = 1.1 * relative_error(probes.reference, candidate.embeddings) + FP32_TOLERANCE
     # A GPU computes a lone picture in another way than a batch.
     for count in (1, _LOAD_PROBES) if backend.largest_batch > 1 else (_LOAD_PROBES,):
         error = relative_error(probes.reference[:count], backend.embed(probes.pixels[:count]))
         if not error <= allowed:
             raise _DisagreementError(trial, f"in {variant} it is {error:.1%} off")
-    return Engine(backend, provider.file(variant), variant)
+    return Engine(backend, file, variant)

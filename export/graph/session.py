@@ -1,4 +1,7 @@
-"""Running a graph with ONNX Runtime, and the names of its input and output."""
+"""Running a graph with ONNX Runtime, and the names of its input and output.
+
+ONNX Runtime is imported when it is used, since it takes 17 MB that other engines do not need.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 
 from ...toolkit.common.arrays import Arrays, Floats, Pixels
 from ...toolkit.common.errors import FewsightError
@@ -22,6 +24,8 @@ class CpuSession:
         self, graph: Path | bytes, threads: int | None = None, literally: bool = False
     ) -> None:
         """Load the graph. `literally` runs each node as written, with no optimisation."""
+        import onnxruntime
+
         options = quiet_options()
         options.intra_op_num_threads = threads or usable_cores()
         if literally:
@@ -43,7 +47,15 @@ class CpuSession:
         return dict(zip(self._names, self._session.run(None, {INPUT: inputs}), strict=True))
 
 
+def onnx_runtime_version() -> str:
+    import onnxruntime
+
+    return str(onnxruntime.__version__)
+
+
 def quiet_options() -> Any:
+    import onnxruntime
+
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     # Threads that spin while idle would take the cores that other work needs.
@@ -52,6 +64,8 @@ def quiet_options() -> Any:
 
 
 def open_session(graph: Path | bytes, options: Any, provider: str, **settings: Any) -> Any:
+    import onnxruntime
+
     try:
         return onnxruntime.InferenceSession(
             graph, options, [provider], enable_fallback=False, **settings

@@ -6,10 +6,9 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import onnxruntime
-
 from ...toolkit.common.errors import UsageError
 from ...toolkit.common.files import cache_path, cached
+from ..graph.session import onnx_runtime_version
 from .reference_probes import ReferenceProbes
 
 if TYPE_CHECKING:
@@ -54,7 +53,8 @@ def graph_size(probes: ReferenceProbes) -> int:
 
 def variant_key(probes: ReferenceProbes, variant: str) -> list[object]:
     ranges = probes.calibration_key if variant in CALIBRATED else None
-    return [REVISION, onnxruntime.__version__, probes.graph_key, variant, ranges]
+    maker = None if variant in (BY_TOKEN, WEIGHTS) else onnx_runtime_version()
+    return [REVISION, maker, probes.graph_key, variant, ranges]
 
 
 def variant_path(probes: ReferenceProbes, variant: str) -> Path:

@@ -12,6 +12,7 @@ import numpy as np
 
 from ...export.engines.interface import Backend, EngineProvider
 from ...export.engines.providers import provider_of
+from ...export.engines.trial import CPU_ENGINES
 from ...export.graph.comparison import relative_error
 from ...export.precision.reference_probes import ReferenceProbes
 from ...toolkit.choices import EngineName, Precision
@@ -99,6 +100,9 @@ def _measure(
         start = time.perf_counter()
         backend.embed(picture)
         milliseconds.append(1000 * (time.perf_counter() - start))
+    if provider.name in CPU_ENGINES:  # `run` sets them up in another way for many pictures.
+        backend = provider_of(provider.name, probes, is_always_busy=True).load(variant)
+        backend.embed(probes.pixels[:1])
     return Measurement(
         engine=provider.name,
         precision=variant,

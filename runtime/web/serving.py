@@ -47,8 +47,9 @@ def serve(model: Path | None, source: str | None, flags: ServeOptions) -> bool:
         editors: list[ModelEditor] = []
 
         def open_editor(path: Path) -> ModelEditor:
-            editors.append(stack.enter_context(closing(ModelEditor(path, site.options))))
-            return editors[-1]
+            editor = ModelEditor(path, site.options, site.keeps_engine_busy)
+            editors.append(stack.enter_context(closing(editor)))
+            return editor
 
         # Until the signals are taken over, Ctrl-C can still end a slow start.
         cameras = stack.enter_context(open_cameras(site, open_editor))

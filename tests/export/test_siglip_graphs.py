@@ -45,7 +45,14 @@ def test_every_engine_of_a_cpu_names_the_colours(taught, engine):
 
 @pytest.mark.parametrize(
     "variant",
-    [variants.FP16, variants.DYNAMIC, variants.BLOCKWISE, variants.WEIGHTS, variants.SYMMETRIC],
+    [
+        variants.FP16,
+        variants.DYNAMIC,
+        variants.BLOCKWISE,
+        variants.WEIGHTS,
+        variants.BY_TOKEN,
+        variants.SYMMETRIC,
+    ],
 )
 def test_every_precision_is_close_to_fp32_but_not_equal(taught, variant):
     probes = ReferenceProbes.of(StoredModel.open(taught))

@@ -5,7 +5,15 @@ from types import SimpleNamespace
 import onnx
 import pytest
 
-from fewsight.export.engines import gpu, onnx_runtime, open_vino, providers, selection, trial
+from fewsight.export.engines import (
+    gpu,
+    interface,
+    onnx_runtime,
+    open_vino,
+    providers,
+    selection,
+    trial,
+)
 from fewsight.export.engines.selection import open_engine
 from fewsight.export.graph.comparison import relative_error
 from fewsight.export.precision import parity
@@ -93,8 +101,8 @@ def test_int8_that_disagrees_is_left_by_auto_and_refused_by_name(model, monkeypa
 @pytest.mark.parametrize(
     ("flags", "least_bytes", "noise", "precision", "expected"),
     [
-        ("avx2 avx512_vnni", 0, 0, "auto", "openvino, int8 (weights)"),
-        ("avx2 avx_vnni", 0, 0, "int8", "openvino, int8 (weights)"),
+        ("avx2 avx512_vnni", 0, 0, "auto", "openvino, int8"),
+        ("avx2 avx_vnni", 0, 0, "int8", "openvino, int8"),
         ("avx2 avx_vnni", 0, 0, "fp32", "cpu, fp32"),
         ("avx2 avx_vnni", 1e7, 0, "auto", "cpu, fp32"),
         ("avx2 avx_vnni", 0, 1, "auto", "cpu, fp32"),
@@ -114,8 +122,41 @@ def test_auto_takes_openvino_with_vnni_if_its_int8_agrees(
 
     engine = open_engine(ReferenceProbes.of(StoredModel.open(model)), "auto", precision)
 
-    assert str(engine) == expected
+    assert str(engine).startswith(expected)
     assert "passed over" not in caplog.text
+
+
+@pytest.mark.parametrize(("overflows", "expected"), [(False, "by token"), (True, "weights")])
+def test_openvino_quantises_by_token_unless_its_sums_overflow(
+    model, monkeypatch, tmp_path, overflows, expected
+):
+    def load(provider, variant):
+        broken = overflows and variant == "int8 (by token)"
+        exact = onnx_runtime.CpuBackend(StoredModel.open(model).path("graph"))
+        return SimpleNamespace(
+            name="openvino", largest_batch=1, embed=lambda pixels: exact.embed(pixels) + broken
+        )
+
+    monkeypatch.setattr(providers.OpenVino, "load", load)
+    monkeypatch.setattr(trial, "REVISION", tmp_path.name)
+
+    engine = open_engine(ReferenceProbes.of(StoredModel.open(model)), "openvino", "int8")
+
+    assert engine.variant == f"int8 ({expected})"
+
+
+@pytest.mark.parametrize(
+    ("cores", "is_always_busy", "streams"),
+    [(1, True, 1), (2, False, 1), (2, True, 2), (6, True, 2), (12, False, 3), (64, True, 4)],
+)
+def test_openvino_runs_pictures_side_by_side_if_they_keep_coming(
+    monkeypatch, cores, is_always_busy, streams
+):
+    for module in (open_vino, interface):
+        monkeypatch.setattr(module, "usable_cores", lambda: cores)
+    monkeypatch.setattr(open_vino.OpenVinoBackend, "_compile", lambda _: None)
+
+    assert open_vino.OpenVinoBackend(b"", is_always_busy)._streams == streams
 
 
 def test_an_int8_transformer_has_fused_attention_and_holds_its_weights(model):

@@ -70,6 +70,7 @@ def test_bench_measures_each_precision_and_names_what_is_missing(model):
         ("cpu", "int8 (dynamic, later blocks)"),
         ("cpu", "int8 (blockwise)"),
         ("openvino", "fp32"),
+        ("openvino", "int8 (by token)"),
         ("openvino", "int8 (weights)"),
     ]
     assert set(found["unavailable"]) == {"tensorrt", "cuda"}

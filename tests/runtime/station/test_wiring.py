@@ -1,5 +1,9 @@
+import pytest
+
 from fewsight.runtime import Recognizer
 from fewsight.runtime.inference.detector import Detector
+from fewsight.runtime.station import site
+from fewsight.runtime.station.options import WatchOptions
 from support.clips import save_clip
 from support.command import fewsight, json_lines
 from support.drawing import swatch
@@ -16,6 +20,24 @@ def test_each_served_run_has_a_journal_even_where_none_can_be_stored(model, tmp_
     with serving_by_hand(model) as passing:
         assert "until a restart" in status_of(passing)["journal_warning"]
     assert not passing.journal.folder.exists()
+
+
+@pytest.mark.parametrize(
+    ("sources", "options", "expected"),
+    [
+        (["photos"], {}, True),
+        (["clip.mp4"], {"objects": True}, False),
+        (["clip.mp4"], {"expect": {"bolt": 4}}, False),
+        ([0], {}, False),
+        ([0, 1], {}, True),
+        ([0, 1], {"triggered": True}, False),
+    ],
+)
+def test_only_files_and_enough_cameras_keep_an_engine_busy(monkeypatch, sources, options, expected):
+    monkeypatch.setattr(site, "worker_count", lambda: 2)
+    cameras = [site.CameraSettings(None, "m", [s], WatchOptions(**options)) for s in sources]
+
+    assert site.Site(cameras, None).keeps_engine_busy == expected
 
 
 def test_serve_opens_a_detector_before_the_first_frame(model, monkeypatch):
