@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -105,17 +105,24 @@ def editing(model: Path, picture: Path, rounds: int) -> None:
 
 
 def adding(model: Path, pictures: list[Path], rounds: int) -> None:
-    """From the call until a loaded model knows the class."""
+    """From the call until a loaded model that keeps looking for changes knows the class."""
     copy, times = model.with_name("copy"), []
     for _ in range(rounds):
         shutil.rmtree(copy, ignore_errors=True)
         recognizer, start = Recognizer.load(shutil.copytree(model, copy)), time.perf_counter()
-        add_examples(copy, "new", pictures)
+        with ThreadPoolExecutor(1) as apart:
+            lesson = apart.submit(add_examples, copy, "new", pictures)
+            while "new" not in recognizer.labels and not lesson.done():
+                time.sleep(0.01)
+                recognizer.refresh()
+            first = time.perf_counter() - start
+            lesson.result()
         recognizer.refresh()
-        added = time.perf_counter() - start
-        times.append((added, seconds(partial(recognizer.predict, pictures[0]), 10)))
-    added, one = np.median(times, axis=0)
-    print(f"A lesson of 5 pictures takes {added:.2f} s, as long as {added / one:.0f} recognitions")
+        whole = time.perf_counter() - start
+        times.append((first, whole, seconds(partial(recognizer.predict, pictures[0]), 10)))
+    first, whole, one = np.median(times, axis=0)
+    for state, taken in (("in effect", first), ("complete", whole)):
+        print(f"A lesson of 5 is {state} after {taken:.2f} s, or {taken / one:.1f} recognitions")
 
 
 def beside_busy_processes(examples: Path) -> None:

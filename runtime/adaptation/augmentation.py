@@ -151,5 +151,4 @@ def _recoded(view: Pixels, scale: float, suffix: str, quality: list[int]) -> Pix
 
 
 def _as_bytes(view: Floats) -> Pixels:
-    pixels: Pixels = view.clip(0, 255).round().astype(np.uint8)
-    return pixels
+    return cast(Pixels, cv2.convertScaleAbs(np.maximum(view, 0)))

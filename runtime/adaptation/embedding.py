@@ -69,10 +69,7 @@ class Embedder:
 
 
 class Embedders:
-    """Embeds the examples and probes of one `adapt`, each only once with each encoder.
-
-    One encoder at a time is in memory.
-    """
+    """Embeds the examples and probes of one `adapt`, each only once with each encoder."""
 
     def __init__(self, examples: Examples, pixels: Pixels, seed: int) -> None:
         self._pixels = dict(zip(examples.pictures, pixels, strict=True))
@@ -86,7 +83,6 @@ class Embedders:
         def probes() -> TeachingProbes:
             return TeachingProbes.make(encoder, self.probes, self.embed_probes(encoder))
 
-        self.unload(but=encoder)
         return self._embedders.setdefault(encoder.graph, Embedder(encoder.graph, probes))
 
     def embed_examples(self, encoder: ExportedEncoder, some: Examples, description: str) -> Floats:
@@ -104,6 +100,7 @@ class Embedders:
         return self._of_probes[encoder.graph]
 
     def unload(self, but: ExportedEncoder | None = None) -> None:
+        """Free the memory of the encoders. Each is loaded again when it is needed."""
         for graph, embedder in self._embedders.items():
             if but is None or graph != but.graph:
                 embedder.unload()

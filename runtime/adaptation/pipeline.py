@@ -33,7 +33,7 @@ from .inputs import AdaptInputs, from_examples, from_model
 from .options import AdaptOptions
 from .reading import ExampleSource
 from .report import AdaptReport
-from .storing import commit_version, with_draft, with_references
+from .storing import next_manifest, with_draft, with_references
 
 
 def adapt_as(
@@ -61,6 +61,7 @@ def adapt_as(
     else:
         chosen = choose_detail(inputs.encoder, inputs.examples, inputs.embedders)
     native = chosen.native
+    inputs.embedders.unload(but=chosen.encoder)
     inputs = replace(inputs, encoder=chosen.encoder)
     draft, adaptation, tuned_weights = fit_model(inputs)
     adaptation = adaptation.model_copy(update={"encoder_choice": chosen.choice})
@@ -80,6 +81,7 @@ def adapt_as(
     if inspection:
         open_engine(InspectorProbes.read(model))
     engine = open_engine(ReferenceProbes.of(model))
+    inputs.embedders.unload()  # only now, so that the model's engine need not be loaded again
     return AdaptReport.of(model, draft, str(engine), inputs.unreadable)
 
 
@@ -125,9 +127,10 @@ def _store(
         fields["next_class_id"] = writer.next_class_id
         classes = _classes(fields.get("classes", ()), writer.next_class_id, inputs, change)
         change = change.model_copy(update={"summary": _summary(inputs, adaptation, change)})
-        return StoredModel(
-            folder, commit_version(writer, fields, classes, inputs.corrections, change)
+        writer.commit(
+            manifest := next_manifest(writer, fields, classes, inputs.corrections, change)
         )
+        return StoredModel(folder, manifest)
 
 
 def _classes(

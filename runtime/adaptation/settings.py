@@ -6,6 +6,7 @@ and the shortlist's in `inference/loaded_model.py`.
 
 # --- Altered views. `augmentation.py` has the range of each alteration.
 MAX_VIEWS = 1200  # in a model; each costs a pass through the encoder
+AMPLE_VIEWS = 700  # Up to so many, a turned thing gets three more than the usual seven.
 MAX_EXAMPLES_PER_CLASS = 300  # that become anchors; the fit is cubic in them
 UPRIGHT_DEGREES = 15.0  # either way; more would turn one letter or arrow into another
 # Of the turned views, the share that lands in a wrong class, beyond that of the upright ones.

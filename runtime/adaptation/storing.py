@@ -16,6 +16,11 @@ if TYPE_CHECKING:  # A change that fits no head must not load ONNX.
     from .heads.draft import ModelDraft
     from .inspection.draft import InspectionDraft
 
+_PROVISIONAL = (
+    "The last lesson is learnt without its altered views so far. If it was interrupted, the next "
+    "lesson or calibration completes it."
+)
+
 
 def with_references(
     draft: ModelDraft, inspection: InspectionDraft | None
@@ -42,7 +47,10 @@ def with_draft(
     from .encoder_choice import advice
 
     head, point = draft.calibrated()
-    notes = advice(fields["encoder"], fields["adaptation"], draft.examples)
+    if draft.is_provisional:
+        notes = [_PROVISIONAL]
+    else:
+        notes = advice(fields["encoder"], fields["adaptation"], draft.examples)
     if inspection:
         fields = inspection.stored(writer, fields)
         notes += inspection.notes(draft.examples, draft.names)
@@ -51,7 +59,7 @@ def with_draft(
     files |= draft.examples.write(writer)
     files["head"] = writer.add_arrays(head.to_arrays())
     files |= {role: writer.add_arrays(arrays) for role, arrays in draft.stored_arrays().items()}
-    has_same_examples = fields["files"].get("examples") == files["examples"]
+    keeps_scoring = draft.is_provisional or fields["files"].get("examples") == files["examples"]
     formats = [draft.format_version]
     if files.keys() & {"frames", "detector"}:
         formats.append(DETECTOR_FORMAT)
@@ -60,20 +68,20 @@ def with_draft(
         formats.append(FORMAT_VERSION)
     return fields | {
         "format_version": max(formats),
-        "scoring": fields["scoring"] if has_same_examples else draft.scoring(),
+        "scoring": fields["scoring"] if keeps_scoring else draft.scoring(),
         "operating_point": point,
         "files": files,
     }
 
 
-def commit_version(
+def next_manifest(
     writer: ModelWriter[Manifest],
     fields: dict[str, Any],
     classes: Sequence[ClassEntry],
     corrections: frozenset[str],
     change: Change,
 ) -> Manifest:
-    """Commit a manifest of `fields`, unless it is an update to what the folder holds already.
+    """Return a manifest of `fields`, for the writer to commit.
 
     The `classes` among the fields are those that it had so far. `corrections` are those that its
     examples came with.
@@ -90,7 +98,4 @@ def commit_version(
     own["removed_classes"] = [
         entry.model_copy(update={"data": {}}) for entry in earlier if entry.uid not in uids
     ]
-    manifest = Manifest.model_validate(fields | own)
-    if not (change.action == "update" and writer.holds(manifest)):
-        writer.commit(manifest)
-    return manifest
+    return Manifest.model_validate(fields | own)

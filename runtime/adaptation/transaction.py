@@ -6,12 +6,12 @@ a change to names or fields.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -31,7 +31,7 @@ from .names import checked_fields
 from .probes import make_probes
 from .reading import Example, checked_name, read_examples, require_within_limits
 from .settings import CORRECTION_BUDGETS
-from .storing import commit_version, with_draft, with_references
+from .storing import next_manifest, with_draft, with_references
 
 if TYPE_CHECKING:
     from .embedding import Embedder
@@ -311,7 +311,7 @@ class Transaction:
     def _listed(self, labels: Integers) -> str:
         return listed([self.name_of(label) for label in np.unique(labels).tolist()])
 
-    def _commit(self) -> None:
+    def _commit(self, on_provisional: Callable[[], None] = lambda: None) -> None:
         text = "; ".join(self._steps)
         summary = self.change.summary or f"{text[0].upper()}{text[1:]}."
         change = self.change.model_copy(update={"summary": summary})
@@ -320,20 +320,50 @@ class Transaction:
             return
         if self.provenance != Provenance.read(self.model):
             self.set_file(PROVENANCE, self.provenance.model_dump_json().encode(), "json")
-        fields = dict(self.model.manifest) | {"files": self._files}
+        with ExitStack() as stack:
+            if provisional := self._provisional_manifest(change):
+                stack.enter_context(self._writer.meanwhile(provisional))
+                on_provisional()
+            manifest = self._final_manifest(change)
+            if not (change.action == "update" and self._writer.holds(manifest)):
+                self._writer.commit(manifest)
+        self.model = StoredModel(self.model.folder, manifest)
+
+    def _provisional_manifest(self, change: Change) -> Manifest | None:
+        """Return a version that knows a lesson before its views are embedded.
+
+        A model that inspects gets none, since it would name a part that it cannot inspect yet.
+        """
+        if change.action != "teach" or self.model.manifest.inspection:
+            return None
+        rows = np.arange(len(self.draft.examples.labels))
+        draft = replace(self.draft, names=self.names).keeping(np.ones(len(rows), bool))
+        new = draft.examples.keeping(rows >= len(self._stored_draft.examples.labels))
+        if (rough := draft.provisional(new, self.model)) is None:
+            return None
+        fields = with_draft(self._writer, self._fields(), rough)
+        return next_manifest(self._writer, fields, self._taught_classes(), self.corrections, change)
+
+    def _final_manifest(self, change: Change) -> Manifest:
+        fields = self._fields()
         classes = self.classes[: len(self.model.manifest.classes)]
         if self._draft:
-            rows, counts = np.unique(self._draft.taught().labels, return_counts=True)
-            classes = [
-                self.classes[r].model_copy(update={"examples": int(n)})
-                for r, n in zip(rows, counts, strict=True)
-            ]
+            classes = self._taught_classes()
             self._draft, probes = self._refitted(self._draft)
             fields["files"] = fields["files"] | probes
             self._draft, inspection = with_references(self._draft, self._inspection)
             fields = with_draft(self._writer, fields, self._draft, inspection)
-        manifest = commit_version(self._writer, fields, classes, self.corrections, change)
-        self.model = StoredModel(self.model.folder, manifest)
+        return next_manifest(self._writer, fields, classes, self.corrections, change)
+
+    def _fields(self) -> dict[str, Any]:
+        return dict(self.model.manifest) | {"files": self._files}
+
+    def _taught_classes(self) -> list[ClassEntry]:
+        rows, counts = np.unique(self.draft.taught().labels, return_counts=True)
+        return [
+            self.classes[row].model_copy(update={"examples": int(count)})
+            for row, count in zip(rows, counts, strict=True)
+        ]
 
     def _refitted(self, draft: ModelDraft) -> tuple[ModelDraft, dict[str, StoredFile]]:
         """Fit the head to the examples. Also returns the probes that had to be made again."""
@@ -341,7 +371,7 @@ class Transaction:
 
         before = replace(self._stored_draft, names=self.names[: len(self._stored_draft.names)])
         draft = replace(draft, names=self.names)
-        if draft.examples is not before.examples:
+        if draft.examples is not before.examples or before.is_provisional:
             draft = draft.keeping(np.ones(len(draft.examples.labels), bool))
             draft = draft.refitted(before, self.model, self._embed)
         if (
@@ -370,16 +400,21 @@ class Transaction:
 
 
 @contextmanager
-def transaction(model: StrPath, change: Change) -> Iterator[Transaction]:
-    """Lock a model, and on a clean exit store what was done to it as one version."""
-    StoredModel.open(
-        folder := Path(model)
-    )  # Taking the lock would make a folder that is not there.
+def transaction(
+    model: StrPath, change: Change, on_provisional: Callable[[], None] = lambda: None
+) -> Iterator[Transaction]:
+    """Lock a model, and on a clean exit store what was done to it as one version.
+
+    A lesson, which only adds examples, is first stored without their views. `on_provisional` is
+    called as soon as that can be loaded.
+    """
+    folder = Path(model)
+    StoredModel.open(folder)  # Taking the lock would make a folder that is not there.
     with writing(folder, Manifest) as writer:
         edit = Transaction(StoredModel.open(folder), writer, change)
         yield edit
         if edit.is_changed:
-            edit._commit()
+            edit._commit(on_provisional)
 
 
 @contextmanager

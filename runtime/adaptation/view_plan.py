@@ -16,13 +16,14 @@ from ...toolkit.model.preprocessing import shrink
 from ...toolkit.model.views import Views
 from .augmentation import FIRST_HARSH, altered_view
 from .embedding import Embedder
-from .settings import MAX_EXAMPLES_PER_CLASS, MAX_VIEWS, ORIENTATION_TRIAL_EXAMPLES
+from .settings import AMPLE_VIEWS, MAX_EXAMPLES_PER_CLASS, MAX_VIEWS, ORIENTATION_TRIAL_EXAMPLES
 
 SECOND_LOOK = FIRST_HARSH  # the number of the view that is a picture's `closer_look`
 _HARSH = tuple(range(FIRST_HARSH + 1, FIRST_HARSH + 5))
-_NUMBERS = {"any": (1, -1, -2, 2, -3, -4, *_HARSH), "upright": (1, 2, 3, *_HARSH)}
+_NUMBERS = {"any": (-1, -2, -3, *_HARSH), "upright": (1, 2, 3, *_HARSH)}
+# These add little, so only a small model has them.
+_EXTRA_NUMBERS = {"any": (1, -4, 2), "upright": ()}
 _MILD_NUMBERS = {"any": (1, -1, -2, 2, -3, -4, -5), "upright": (1, 2, 3, 4, 5)}
-_TRIAL_NUMBERS = (1, -1, -2, 2)
 _FRAMING_EXAMPLES = 64
 
 Plan = list[tuple[int, int]]  # rows of the examples, each with the number of a view
@@ -56,7 +57,7 @@ class ViewPlanner:
         """
         rows = self._taught
         is_mild = stored and (stored.labels >= 0).any() and stored.numbers.max() < _HARSH[0]
-        numbers = np.array((_MILD_NUMBERS if is_mild else _NUMBERS)[orientation])
+        numbers = np.array(_MILD_NUMBERS[orientation] if is_mild else self._numbers(orientation))
         labels = self._examples.labels[rows]
         turns = self._ranks[rows] + np.arange(len(numbers))[:, None] * np.bincount(labels)[labels]
         slots, places = np.divmod(self._first(turns, rows, MAX_VIEWS), len(rows))
@@ -66,10 +67,11 @@ class ViewPlanner:
         return self._plain + altered + self._second_looks(stored)
 
     def trial(self) -> Plan:
-        """Plan as many turned as upright views, which show whether turning matters."""
+        """Plan turned and upright views, which show whether turning matters."""
+        numbers = (1, -1, -2, 2) if 2 in self._numbers("any") else (1, -1, -2)
         rows = self._taught
         rows = rows[self._first(self._ranks[rows], rows, ORIENTATION_TRIAL_EXAMPLES)]
-        return self._plain + [(int(row), n) for row in sorted(rows) for n in _TRIAL_NUMBERS]
+        return self._plain + [(int(row), n) for row in sorted(rows) for n in numbers]
 
     def plan_of(self, views: Views) -> Plan:
         rows = {picture: row for row, picture in enumerate(self._hashes.tolist())}
@@ -103,6 +105,11 @@ class ViewPlanner:
                     yield picture if crop is None else shrink(crop, *picture.shape[:2])
                 else:
                     yield altered_view(picture, seed, abs(n) - 1, n < 0) if n else picture
+
+    def _numbers(self, orientation: Orientation) -> tuple[int, ...]:
+        usual = _NUMBERS[orientation]
+        count = max(len(usual), AMPLE_VIEWS // len(self._taught))
+        return (*usual, *_EXTRA_NUMBERS[orientation])[:count]
 
     def _second_looks(self, stored: Views | None) -> Plan:
         """Plan the second look of each picture that gets one. Only new pictures are examined."""

@@ -61,8 +61,11 @@ class _EmptyModel:
 
 
 class ModelEditor:
-    def __init__(self, path: Path, options: ServeOptions) -> None:
+    def __init__(self, path: Path, options: ServeOptions, is_always_busy: bool = False) -> None:
         self.path = path.absolute()
+        self._open = partial(
+            ModelFolder, self.path, options.engine, options.precision, is_always_busy
+        )
         self._options = options
         self._folder: ModelFolder | None = None
         self._job: Job | None = None
@@ -75,7 +78,7 @@ class ModelEditor:
         )
         require_model_target(path, Manifest)
         if self._is_stored():
-            self._folder = ModelFolder(self.path, options.engine, options.precision)
+            self._folder = self._open()
         elif options.start is not None:
             from ...export.graph.exported_encoder import require_starting_model
 
@@ -113,8 +116,7 @@ class ModelEditor:
                 self._folder.refresh()
                 return
             try:
-                arguments = self.path, self._options.engine, self._options.precision
-                self._folder = ModelFolder(*arguments) if self._is_stored() else None
+                self._folder = self._open() if self._is_stored() else None
                 self._load_error = None
             except Exception as error:  # The next try may succeed.
                 if str(fault := as_fault(error)) != str(self._load_error):
@@ -126,7 +128,7 @@ class ModelEditor:
             if (model := self.model) is None:
                 return NO_CONTENTS
             if self._contents.catalogue.model != model.id:
-                self._contents = contents_of(StoredModel.open(self.path))
+                self._contents = contents_of(StoredModel(self.path, model.manifest))
             return self._contents
 
     async def admit_edit(self, request: Request) -> AsyncIterator[None]:
@@ -177,7 +179,7 @@ class ModelEditor:
                     "\n".join(f for u in uploads.values() for f in u.unreadable + u.duplicates)
                 )
             if stored:
-                with transaction(self.path, change) as edit:
+                with transaction(self.path, change, self._refresh_apart) as edit:
                     if new:
                         edit.add({edit.row_to_teach(name): own for name, own in new.items()})
                     if correction:
@@ -222,6 +224,10 @@ class ModelEditor:
         """Return the options for a new model, which inspects if the one before it did."""
         kept = [v.manifest for v in read_versions(self.path) if isinstance(v.manifest, Manifest)]
         return replace(self._options.first_lesson(), inspect=bool(kept and kept[-1].inspection))
+
+    def _refresh_apart(self) -> None:
+        """Load on another thread, since an engine must not be built while the model is locked."""
+        threading.Thread(target=self.refresh, daemon=True).start()
 
     def _load(self) -> None:
         self.refresh()

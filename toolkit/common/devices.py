@@ -113,17 +113,17 @@ def repeatable(device: torch.device) -> Iterator[None]:
     import torch
     from torch.nn.attention import SDPBackend, sdpa_kernel
 
-    was_enabled = torch.are_deterministic_algorithms_enabled()
-    only_warned = torch.is_deterministic_algorithms_warn_only_enabled()
+    # `use_deterministic_algorithms` would import Torch's compiler, which takes seconds.
+    before = torch.get_deterministic_debug_mode()
     # If the caller used cuBLAS before its workspace was fixed, older Torch would refuse to go on.
-    torch.use_deterministic_algorithms(True, warn_only=True)
+    torch.set_deterministic_debug_mode("warn")
     # Filling each new tensor guards only code that reads what it never wrote, and is slow.
     was_filling = torch.utils.deterministic.fill_uninitialized_memory  # type: ignore[attr-defined]
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     try:
-        # With `warn_only`, a GPU's fused attention would stay unrepeatable.
+        # Since it only warns, a GPU's fused attention would stay unrepeatable.
         with sdpa_kernel(SDPBackend.MATH) if device.type == "cuda" else nullcontext():
             yield
     finally:
         torch.utils.deterministic.fill_uninitialized_memory = was_filling  # type: ignore[attr-defined]
-        torch.use_deterministic_algorithms(was_enabled, warn_only=only_warned)
+        torch.set_deterministic_debug_mode(before)

@@ -29,6 +29,7 @@ from .trained import TrainedManifest
 from .versions import MANIFEST as MANIFEST
 from .versions import (
     NoClasses,
+    Version,
     keep_only,
     next_version,
     parse_manifest,
@@ -138,6 +139,8 @@ class ModelWriter(Generic[Kind]):
         found = _manifest_if_sound(folder / MANIFEST)
         self.current: Kind | None = found if isinstance(found, kind) else None
         self.versions = read_versions(folder)
+        self.provisional: Kind | None = None
+        self._before_provisional: list[Version] = []
 
     @property
     def next_class_id(self) -> int:
@@ -165,11 +168,12 @@ class ModelWriter(Generic[Kind]):
 
     def commit(self, manifest: Kind | NoClasses) -> None:
         """Make `manifest` the folder's newest version, in one atomic step."""
-        versions = record_versions(self._folder)
+        versions = self._before_provisional or record_versions(self._folder)
         if isinstance(manifest, NoClasses):
             (self._folder / MANIFEST).unlink(missing_ok=True)
         else:
             write_atomically(self._folder / MANIFEST, _manifest_bytes(manifest))
+        self._before_provisional = []
         if versions:
             warn_of_lost_inspection(self._folder, versions[-1].manifest, manifest)
         with suppress(OSError):  # The change has taken effect; the next one records a manifest.
@@ -177,6 +181,23 @@ class ModelWriter(Generic[Kind]):
                 versions.append(next_version(versions, datetime.now(timezone.utc), manifest))
                 write_record(self._folder, versions[-1])
             keep_only(self._folder, worth_keeping(versions))
+
+    @contextmanager
+    def meanwhile(self, manifest: Kind) -> Iterator[None]:
+        """Put `manifest` in effect until the block commits another, which takes its number.
+
+        If the block fails, the earlier one is back. If the process is killed, `manifest` stays.
+        """
+        assert self.current
+        self._before_provisional = record_versions(self._folder)
+        self.provisional = manifest
+        try:
+            write_atomically(self._folder / MANIFEST, _manifest_bytes(manifest))
+            yield
+        finally:
+            if self._before_provisional:
+                self._before_provisional = []
+                write_atomically(self._folder / MANIFEST, _manifest_bytes(self.current))
 
     def holds(self, manifest: Manifest | NoClasses) -> bool:
         """Tell whether the newest version is that model already, however it came about."""
@@ -200,10 +221,11 @@ def writing(folder: Path, kind: type[Kind]) -> Iterator[ModelWriter[Kind]]:
     try:
         with FileLock(folder / LOCK, timeout=_LOCK_SECONDS):
             (folder / FILES).mkdir(exist_ok=True)
+            writer = ModelWriter(folder, kind)
             try:
-                yield ModelWriter(folder, kind)
+                yield writer
             finally:
-                _sweep(folder)
+                _sweep(folder, writer.provisional)
     except Timeout:
         raise FewsightError("Another process is changing the model. Try again later.") from None
 
@@ -309,10 +331,12 @@ def _manifest_if_sound(path: Path) -> Manifest | TrainedManifest | None:
         return None
 
 
-def _sweep(folder: Path) -> None:
+def _sweep(folder: Path, provisional: Manifest | TrainedManifest | None) -> None:
+    """Delete unused files. A reader may still be loading `provisional`, so its go the next time."""
     if (folder / MANIFEST).exists() and not has_sound_manifest(folder):
         return  # A damaged manifest may yet be mended, and would need its files.
     kept = {file.name for v in read_versions(folder) for file in v.manifest.files.values()}
+    kept |= {file.name for file in provisional.files.values()} if provisional else set()
     for path in (folder / FILES).iterdir():
         if path.name not in kept and _OWN_FILE.fullmatch(path.name):
             path.unlink()

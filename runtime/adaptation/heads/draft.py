@@ -38,6 +38,10 @@ class ModelDraft(ABC):
     def refitted(self, before: ModelDraft, model: StoredModel, embed: Embedder) -> ModelDraft:
         """Fit the head of `before`, which `model` holds, to these examples without training."""
 
+    def provisional(self, new: Examples, model: StoredModel) -> ModelDraft | None:
+        """Fit the head roughly to `new`, the last of the examples, if `refitted` takes long."""
+        return None
+
     @abstractmethod
     def evidence(self) -> HeldOutScores:
         """Return the held-out scores that place the threshold and rate it."""
@@ -53,6 +57,10 @@ class ModelDraft(ABC):
     def stored_arrays(self) -> dict[str, Arrays]:
         """Return, by the role of their file, the arrays that only `refitted` needs."""
         return {}
+
+    @property
+    def is_provisional(self) -> bool:
+        return False
 
     @property
     def needs_new_probes(self) -> bool:

@@ -82,7 +82,6 @@ def fit_model(inputs: AdaptInputs) -> tuple[ModelDraft, Adaptation, Arrays]:
         probe_embeddings=embedders.embed_probes(encoder),
         target=aim_of(inputs.earlier.operating_point) if inputs.earlier else None,
     )
-    embedders.unload()  # The model's own engine is chosen through its head.
     return draft, adaptation, weights
 
 

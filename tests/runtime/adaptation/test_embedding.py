@@ -11,6 +11,7 @@ from fewsight.export.graph.session import CpuSession
 from fewsight.export.precision import parity
 from fewsight.runtime import AdaptOptions, Recognizer, adapt, add_examples
 from fewsight.runtime.adaptation import embedding, encoder_choice
+from fewsight.runtime.adaptation.view_plan import ViewPlanner
 from fewsight.toolkit.model.storage import StoredModel
 from support.drawing import swatch, swatches
 
@@ -100,6 +101,26 @@ def test_the_sample_of_a_trial_is_not_embedded_again(transformer, tmp_path, pass
 
     assert model.manifest.adaptation.encoder_choice.compared_classes == 3
     assert precisions(passes, model).total() == 9 + view_count(model)
+
+
+def test_the_engine_that_taught_a_model_is_not_loaded_again(
+    transformer, tmp_path, passes, monkeypatch
+):
+    loaded, load = [], providers.Cpu.load
+    monkeypatch.setattr(providers.Cpu, "load", lambda s, v: loaded.append(v) or load(s, v))
+    monkeypatch.setattr(parity, "SCORE_TOLERANCE", np.inf)
+
+    def embedding_views(*arguments, embedded=ViewPlanner.embedded):
+        views = embedded(*arguments)
+        loaded.append("views")
+        return views
+
+    monkeypatch.setattr(ViewPlanner, "embedded", embedding_views)
+
+    taught(transformer, tmp_path)
+
+    assert loaded[-2:] == ["int8 (dynamic)", "views"]
+    assert not selection._in_use
 
 
 def test_a_small_lesson_takes_an_engine_only_if_one_is_in_use(own_model, passes):

@@ -17,13 +17,13 @@ from .....toolkit.model.views import BASE, Views
 from ...base_set import with_current_rivals
 from ...embedding import Embedder
 from ...noise_rule import is_as_good
-from ...settings import FOLDS, MIN_OUTPUT_SPREAD, USUAL_TURNING_LOSS
+from ...settings import FOLDS, MAX_EXAMPLES_PER_CLASS, MIN_OUTPUT_SPREAD, USUAL_TURNING_LOSS
 from ...view_plan import SECOND_LOOK, ViewPlanner, framing_of
 from ..draft import ModelDraft
 from ..folds import example_folds
 from ..threshold import HeldOutScores
 from .class_thresholds import unknown_scores, with_class_thresholds
-from .regression import Kernel, Regression
+from .regression import Kernel, Regression, fitted_groups
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,25 @@ class KernelDraft(ModelDraft):
         return replace(
             fitted, probe_embeddings=self.probe_embeddings, target=self.target, known=self.known
         )
+
+    def provisional(self, new: Examples, model: StoredModel) -> ModelDraft | None:
+        """Add the examples as anchors, without views. The whitening and the thresholds stay."""
+        if len(new.labels) > MAX_EXAMPLES_PER_CLASS:
+            return None
+        views = with_current_rivals(self.views, model, self.examples, self.names)
+        if self.kernel.orientation == "upright":  # The turned ones are spare.
+            views = views.keeping(views.numbers >= 0)
+        head = self.head
+        points = head.project(np.concatenate([views.embeddings, new.embeddings]))
+        groups = fitted_groups(points, np.concatenate([views.labels, new.labels]), head.sharpness)
+        offsets = np.pad(head.offsets, (0, len(self.names) - len(head.offsets)), "mean")
+        return replace(self, head=replace(head, groups=groups, offsets=offsets))
+
+    @property
+    def is_provisional(self) -> bool:
+        """Tell whether some examples are not among the views yet."""
+        wanted = np.bincount(self.taught().labels).clip(max=MAX_EXAMPLES_PER_CLASS).sum()
+        return bool(((self.views.numbers == 0) & (self.views.labels >= 0)).sum() < wanted)
 
     def evidence(self) -> HeldOutScores:
         """Count no altered view as known, since the estimates are for pictures like examples."""

@@ -44,21 +44,10 @@ class Regression:
         taught = views.keeping(views.labels >= 0)
         projection = kernel.gains[:, None] * _whitening(taught, kernel.gains)
         points = project(views.embeddings, projection)
-        groups = []
-        counts = np.bincount(taught.labels)
-        is_large = counts.sum() > settings.MAX_UNGROUPED_ANCHORS
-        most = settings.MAX_ANCHORS_PER_GROUP if is_large else counts.sum()
-        means = class_means(points[views.labels >= 0], taught.labels)
-        for classes in _similar_classes(np.arange(len(counts)), means, counts, most):
-            is_member = np.isin(views.labels, classes) | (views.labels < 0)
-            anchors, labels = points[is_member], views.labels[is_member]
-            gram = np.exp(kernel.sharpness * (anchors @ anchors.T - 1))
-            root = inverse_root(gram + settings.RIDGE * np.eye(len(gram), dtype=np.float32))
-            targets = (labels[:, None] == classes).astype(np.float32)
-            groups.append(ClassGroup(classes, anchors, root @ (root.T @ targets)))
-        offsets = np.zeros(len(counts), np.float32)
+        groups = fitted_groups(points, views.labels, kernel.sharpness)
+        offsets = np.zeros(taught.labels.max() + 1, np.float32)
         self.head = KernelHead(
-            projection, kernel.sharpness, tuple(groups), offsets, settings.KERNEL_TEMPERATURE
+            projection, kernel.sharpness, groups, offsets, settings.KERNEL_TEMPERATURE
         )
 
     def held_out(self, embeddings: Floats, labels: Integers) -> tuple[Floats, Integers]:
@@ -74,6 +63,24 @@ class Regression:
         found[known, labels[known]] = -np.inf
         outputs[np.arange(len(labels)), np.where(labels >= 0, 1, 2)] = found.max(axis=1)
         return np.where(np.isfinite(outputs), outputs, np.float32("nan")), found.argmax(axis=1)
+
+
+def fitted_groups(points: Floats, labels: Integers, sharpness: float) -> tuple[ClassGroup, ...]:
+    """Solve the regression on projected embeddings, for all classes or for groups of them."""
+    is_taught = labels >= 0
+    counts = np.bincount(labels[is_taught])
+    is_large = counts.sum() > settings.MAX_UNGROUPED_ANCHORS
+    most = settings.MAX_ANCHORS_PER_GROUP if is_large else counts.sum()
+    means = class_means(points[is_taught], labels[is_taught])
+    groups = []
+    for classes in _similar_classes(np.arange(len(counts)), means, counts, most):
+        is_member = np.isin(labels, classes) | ~is_taught
+        anchors = points[is_member]
+        gram = np.exp(sharpness * (anchors @ anchors.T - 1))
+        root = inverse_root(gram + settings.RIDGE * np.eye(len(gram), dtype=np.float32))
+        targets = (labels[is_member, None] == classes).astype(np.float32)
+        groups.append(ClassGroup(classes, anchors, root @ (root.T @ targets)))
+    return tuple(groups)
 
 
 def inverse_root(matrix: Floats) -> Floats:

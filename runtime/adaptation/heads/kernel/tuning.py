@@ -25,7 +25,8 @@ from ...settings import (
     VIEW_WEIGHT,
 )
 
-_CENTRE_RATE, _SHARPNESS_RATE, _LOGIT_RATE = 0.1, 0.03, 0.1
+_RATES = (0.1, 0.03, 0.1, 0.1)  # of the centre's emphasis, the sharpness, the logits' scale and b
+_BETAS = (0.8, 0.99)  # Adam's
 _WAYS, _SHOTS, _OPEN_SHOTS = 10, 5, 4  # at most, in a step
 
 
@@ -39,17 +40,13 @@ def tune_kernel(
         return settings
     random = np.random.default_rng(seed)
     embeddings = torch.tensor(views.embeddings, device=device)
-    # The first three are logarithms of factors.
-    emphasis, sharpness, scale, b = (
-        torch.zeros((), device=device).requires_grad_() for _ in "1234"
-    )
-    rates = [([emphasis], _CENTRE_RATE), ([sharpness], _SHARPNESS_RATE), ([scale, b], _LOGIT_RATE)]
-    optimizer = torch.optim.Adam(
-        [{"params": p, "lr": rate} for p, rate in rates], betas=(0.8, 0.99)
-    )
+    learnt, mean, variance = torch.zeros((3, len(_RATES)), device=device)
+    rates = torch.tensor(_RATES, device=device)
     is_centre = torch.arange(embeddings.shape[1], device=device) >= embeddings.shape[1] // 2
     path = []
-    for _ in track(range(KERNEL_STEPS), "Training the head", KERNEL_STEPS):
+    for step in track(range(1, KERNEL_STEPS + 1), "Training the head", KERNEL_STEPS):
+        learnt = learnt.detach().requires_grad_()
+        emphasis, sharpness, scale, b = learnt  # The first three are logarithms of factors.
         support, known, unknown = (np.isin(owners, part) for part in _episode(labels, random))
         rows = np.concatenate([np.flatnonzero(part) for part in (support, known, unknown)])
         points = embeddings[rows]
@@ -67,10 +64,13 @@ def tune_kernel(
         logits = 4 * scale.exp() * torch.cat([outputs, (1 + b / 5).expand(len(outputs), 1)], dim=1)
         targets = torch.tensor(np.searchsorted(classes, views.labels[known]), device=device)
         loss = closed_loss(logits[: len(targets)], targets) + open_loss(logits[len(targets) :])
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        path.append([emphasis.item(), sharpness.item()])
+        # Adam, written out: Torch's own imports its compiler, which takes longer than all steps.
+        (gradient,) = torch.autograd.grad(loss, learnt)
+        mean = gradient.lerp(mean, _BETAS[0])
+        variance = gradient.square().lerp(variance, _BETAS[1])
+        size = (variance / (1 - _BETAS[1] ** step)).sqrt() + 1e-8
+        learnt = learnt.detach() - rates * mean / (1 - _BETAS[0] ** step) / size
+        path.append(learnt[:2].tolist())
     trust = min(1, labels.max() / (MIN_CLASSES_TO_TRUST_TUNING - 1))
     factors = np.exp(trust * np.mean(path[KERNEL_STEPS // 2 :], axis=0))
     weight, sharp = (factors * [settings.centre_weight, settings.sharpness]).round(3).tolist()

@@ -196,9 +196,24 @@ def test_views_are_bounded_and_shared_evenly_among_classes(monkeypatch):
 
     rows, numbers = np.transpose(view_plan.ViewPlanner(examples, 0).training("any"))
 
-    assert np.bincount(labels[rows[numbers != 0]]).tolist() == [20, 590, 590]
+    assert np.bincount(labels[rows[numbers != 0]]).tolist() == [14, 593, 593]
     assert np.bincount(labels[rows[numbers == 0]]).tolist() == [2, 300, 300]
-    assert set(numbers[labels[rows] == 2]) == {0, 1, 2, -1, -2, -3, -4, 11, 12, 13, 14}
+    assert set(numbers[labels[rows] == 2]) == {0, -1, -2, -3, 11, 12, 13, 14}
+
+
+@pytest.mark.parametrize(("count", "each", "in_all"), [(70, 10, 700), (80, 8, 640), (100, 7, 800)])
+def test_a_larger_model_has_fewer_views_of_an_example(monkeypatch, count, each, in_all):
+    monkeypatch.setattr(view_plan, "framing_of", lambda _: None)
+    labels, pictures = np.arange(count) % 10, [str(row).encode() for row in range(count)]
+    planner = view_plan.ViewPlanner(
+        Examples.unscored(labels, np.zeros((count, 1)), pictures, [""] * count), 0
+    )
+
+    training, trial = set(planner.training("any")), set(planner.trial())
+
+    assert len(training) == count * (1 + each)
+    assert len(training | trial) == count + in_all
+    assert {np.sign(number) for row, number in trial if row == 0} == {-1, 0, 1}
 
 
 def test_a_model_whose_views_are_all_mild_gets_no_harsh_ones_from_a_change(monkeypatch):
