@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal
 
+from ..toolkit.common.text import timestamp
+
 Status = Literal["known", "unknown", "empty", "error"]
 Box = tuple[int, int, int, int]  # x, y, width, height
 Line = tuple[int, int, int, int]  # x and y of one end, and of the other
@@ -294,7 +296,7 @@ def _present(**fields: Any) -> dict[str, Any]:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, datetime):
-        return value.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        return timestamp(value)
     if isinstance(value, Crossing):
         return _present(**vars(value))
     return list(value) if isinstance(value, tuple) else value

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from ...toolkit.common.text import table
+from ...toolkit.common.text import table, timestamp
 from ...toolkit.model.history import list_versions
 from ...toolkit.model.storage import StoredModel
 
@@ -14,8 +14,7 @@ def history_text(folder: Path, as_json: bool) -> str:
     if not (versions := list_versions(folder)):
         StoredModel.open(folder)  # It says what the folder is instead.
     if as_json:
-        times = (v.at.isoformat(timespec="milliseconds").replace("+00:00", "Z") for v in versions)
-        objects = (vars(version) | {"at": at} for version, at in zip(versions, times, strict=True))
+        objects = (vars(version) | {"at": timestamp(version.at)} for version in versions)
         return "\n".join(map(json.dumps, objects))
     rows = [
         (

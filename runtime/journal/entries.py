@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from typing import Any, Literal
 
+from ...toolkit.common.text import timestamp
+
 Truth = Literal["known", "unknown", "empty"]
 
 SIDE = 640  # of a picture, at most
@@ -50,7 +52,7 @@ class Entry:
     def to_dict(self) -> dict[str, Any]:
         """Return the object that `fewsight journal --json` prints."""
         return self.message | {
-            "recorded_at": self.at.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+            "recorded_at": timestamp(self.at),
             "pictures": self.pictures,
             "correction": self.correction and dict(vars(self.correction)),
         }

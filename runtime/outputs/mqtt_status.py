@@ -8,6 +8,7 @@ from collections.abc import Callable
 from datetime import datetime, timezone
 from typing import Any
 
+from ...toolkit.common.text import timestamp
 from ...toolkit.common.validation import StrPath
 from .interface import Output
 from .mqtt_client import Connection, MqttClient
@@ -61,8 +62,8 @@ class MqttStatus(MqttClient, Output):
         if status != self._published or now >= self._repeat_at:
             self._published = status
             self._repeat_at = now + _REPEAT_SECONDS
-            at = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
-            self._retain(self._payload({"online": True, "at": at.replace("+00:00", "Z"), **status}))
+            at = timestamp(datetime.now(timezone.utc))
+            self._retain(self._payload({"online": True, "at": at, **status}))
 
     def _on_absence(self, cause: str | None) -> None:
         """Warn only if the broker is there, since `messages` tells of its absence."""

@@ -1,8 +1,9 @@
-"""Small pieces of text for a terminal."""
+"""Small pieces of text for a terminal or for JSON."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import datetime
 
 
 def printable(text: str) -> str:
@@ -21,6 +22,11 @@ def listed(names: Sequence[str], most: int = 3) -> str:
 
 def percent(share: float | None, decimals: int = 0) -> str:
     return "n/a" if share is None else f"{share:.{decimals}%}"
+
+
+def timestamp(moment: datetime) -> str:
+    """Write a time as all JSON has it: RFC 3339, to the millisecond, with Z for UTC."""
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
