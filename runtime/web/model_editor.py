@@ -36,9 +36,9 @@ from ..results import Result
 from .catalogue import NO_CONTENTS, Contents, contents_of
 from .errors import GoneError, NotNowError, TrainingError
 from .jobs import Job
-from .lessons import Lesson, Uploads, split_uploads
 from .options import ServeOptions
 from .schemas import JobKind, JobState
+from .uploads import PictureFiles, Uploads, split_uploads
 
 _EDITS_AT_ONCE = 2  # One may be stored while another's engine is built.
 
@@ -159,7 +159,7 @@ class ModelEditor:
             yield edit
 
     def teach(
-        self, lessons: Mapping[str, Lesson], correction: CorrectionRequest | None = None
+        self, lessons: Mapping[str, PictureFiles], correction: CorrectionRequest | None = None
     ) -> dict[str, Uploads]:
         """Learn each class's new pictures and a correction as one change, or make the model."""
         change = Change(action="correct" if correction else "teach")

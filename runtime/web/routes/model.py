@@ -16,7 +16,6 @@ from ...journal.entries import Correction
 from ...learning.corrections import CorrectionRequest
 from ...learning.erasing import erase_class
 from ..errors import NotNowError, RequestError
-from ..lessons import Uploads, read_upload, save_boxes, save_uploads
 from ..model_editor import ModelEditor
 from ..monitor import Monitor
 from ..schemas import (
@@ -33,6 +32,7 @@ from ..schemas import (
     Training,
 )
 from ..served_journal import ServedJournal
+from ..uploads import Uploads, read_upload, save_boxes, save_uploads
 
 
 def model_routes(monitor: Monitor, editor: ModelEditor, journal: ServedJournal) -> APIRouter:

@@ -15,11 +15,11 @@ from fastapi.responses import StreamingResponse
 from ...station.camera import WatchedCamera
 from ...station.health import camera_health, site_health
 from ..layout import Layout
-from ..lessons import read_upload
 from ..model_editor import ModelEditor
 from ..monitor import Monitor, as_jpeg, frame_number
 from ..schemas import JPEG, Finder, Health, InView, Region, Status
 from ..served_journal import ServedJournal
+from ..uploads import read_upload
 
 _SHOWN_EVENTS = 20
 _MAX_DETAILED_THINGS = 64

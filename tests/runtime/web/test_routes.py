@@ -15,8 +15,8 @@ from fewsight.toolkit.model.storage import StoredModel
 from support.cameras import mjpeg_camera
 from support.clips import table
 from support.command import fewsight, free_port
-from support.drawing import swatch, swatches
-from support.serving import classes_of, metric, png, serving, status_of, teach
+from support.drawing import save_classes, swatch, swatches
+from support.serving import classes_of, metric, png, serving, serving_by_hand, status_of, teach
 from support.waiting import wait_until
 
 
@@ -91,6 +91,21 @@ def test_a_refusal_names_the_users_file_and_no_scratch_folder(client):
     answer = teach(client, "other", [swatch("red", 0)])
 
     assert answer.json() == {"detail": "0.png is already an example of 'red'."}
+
+
+def test_a_duplicate_of_a_picture_without_a_class_says_what_that_shows(transformer, tmp_path):
+    others = {"unknown": [swatch("yellow", 0)], "empty": [table()]}
+    folder = save_classes(tmp_path / "others", others)
+    options = AdaptOptions(
+        encoder=transformer, mode="instant", unknown=folder / "unknown", empty=folder / "empty"
+    )
+    with serving_by_hand(adapt(swatches(), tmp_path / "model", options).path) as client:
+        answer = teach(client, "other", [swatch("yellow", 0), table()])
+
+    assert answer.json()["detail"].splitlines() == [
+        "0.png is already an example of an unknown thing.",
+        "1.png is already an example of the empty scene.",
+    ]
 
 
 def test_duplicates_are_named_and_the_rest_is_kept(client):

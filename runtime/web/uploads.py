@@ -16,7 +16,7 @@ from ...toolkit.common.files import digest
 from ...toolkit.data.captured import save_example
 from ...toolkit.data.pictures import read_picture, read_picture_file
 from ...toolkit.model.boxed_frames import BoxedFrame
-from ...toolkit.model.examples import Examples, compressed
+from ...toolkit.model.examples import EMPTY, UNKNOWN, Examples, compressed
 from ...toolkit.model.storage import StoredModel
 from ..adaptation.reading import checked_name
 from ..detection.boxes import box_within, corners_of
@@ -25,7 +25,9 @@ from ..detection.example_selection import Shot
 from .errors import RequestError
 from .schemas import DrawnThing
 
-Lesson = dict[Path, str]  # each picture's file, and what the user calls it
+PictureFiles = dict[Path, str]  # each picture's file, and what the user calls it
+
+_WITHOUT_CLASS = {UNKNOWN: "an unknown thing", EMPTY: "the empty scene"}
 
 
 @dataclass
@@ -44,32 +46,34 @@ def read_upload(upload: UploadFile) -> Pixels:
         raise RequestError(f"{upload.filename}: {error}.") from None
 
 
-def save_uploads(uploads: Sequence[UploadFile], shots: Sequence[Shot], folder: Path) -> Lesson:
-    lesson = {}
+def save_uploads(uploads: Sequence[UploadFile], shots: Sequence[Shot], folder: Path) -> PictureFiles:
+    files = {}
     for number, upload in enumerate(uploads):
         name = re.sub(r"[^\w. -]", "_", upload.filename or "")[-50:].lstrip(". ") or "picture"
         (path := folder / str(number) / name).parent.mkdir()
         with path.open("wb") as file:
             shutil.copyfileobj(upload.file, file)
-        lesson[path] = upload.filename or f"Picture {number + 1}"
-    return lesson | {shot.save(folder): f"Recorded picture {n}" for n, shot in enumerate(shots, 1)}
+        files[path] = upload.filename or f"Picture {number + 1}"
+    return files | {shot.save(folder): f"Recorded picture {n}" for n, shot in enumerate(shots, 1)}
 
 
-def save_boxes(pixels: Pixels, things: Sequence[DrawnThing], folder: Path) -> dict[str, Lesson]:
+def save_boxes(
+    pixels: Pixels, things: Sequence[DrawnThing], folder: Path
+) -> dict[str, PictureFiles]:
     """Save a lesson for each name. Its examples keep the whole picture, with all its boxes."""
     boxes = [box_within(thing.box, pixels) for thing in things]
     frame = BoxedFrame.of(pixels, [corners_of(box, pixels) for box in boxes])
-    lessons: dict[str, Lesson] = {}
+    lessons: dict[str, PictureFiles] = {}
     for row, thing in enumerate(things):
         save_example(path := folder / f"box-{row + 1}.png", crop_among(pixels, boxes, row), frame)
         lessons.setdefault(checked_name(thing.name).strip(), {})[path] = f"Box {row + 1}"
     return lessons
 
 
-def split_uploads(lesson: Lesson, model: StoredModel | None) -> Uploads:
+def split_uploads(files: PictureFiles, model: StoredModel | None) -> Uploads:
     uploads = Uploads()
     seen = _held(model) if model else {}
-    for path, name in lesson.items():
+    for path, name in files.items():
         try:
             pixels = read_picture(path)
         except UnreadableError as error:
@@ -86,9 +90,8 @@ def split_uploads(lesson: Lesson, model: StoredModel | None) -> Uploads:
 
 def _held(model: StoredModel) -> dict[str, str]:
     examples = Examples.read(model)
-    names = model.manifest.labels
-    kinds = (repr(names[n]) if n >= 0 else "unknown things, or of empty" for n in examples.labels)
+    kinds = dict(enumerate(map(repr, model.manifest.labels))) | _WITHOUT_CLASS
     return {
-        digest(picture): f"already an example of {kind}"
-        for picture, kind in zip(examples.pictures, kinds, strict=True)
+        digest(picture): f"already an example of {kinds[label]}"
+        for picture, label in zip(examples.pictures, examples.labels.tolist(), strict=True)
     }
