@@ -80,6 +80,17 @@ def test_info_lists_the_classes(model):
     ]
 
 
+def test_info_shows_the_fields_of_the_classes(own_model):
+    assert "fields" not in fewsight("info", own_model).stdout
+    fewsight("classes", "set", own_model, "green", "plu=04048", "price=2.49 a kg")
+
+    *_, heading, blue, green, _ = fewsight("info", own_model).stdout.splitlines()
+
+    assert heading.endswith("class  fields")
+    assert blue.endswith("blue")
+    assert green.endswith("green  plu=04048; price=2.49 a kg")
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "cause"),
     [

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from ...toolkit.common.text import percent, table
+from ...toolkit.model.classes import ClassEntry
 from ...toolkit.model.manifest import OperatingPoint
 from ...toolkit.model.storage import StoredModel, TrainedModel
 from ...toolkit.model.trained import TrainedManifest, TrainingRecord
@@ -59,8 +60,16 @@ def model_summary(model: StoredModel | TrainedModel) -> str:
         *([("detector", f"{manifest.detector.size} px; {_DETECTOR}")] if manifest.detector else []),
         *_estimates(manifest.operating_point),
     ]
-    classes = [(str(entry.id), str(entry.examples), entry.name) for entry in manifest.classes]
-    return f"{table(rows)}\n\n{table([('id', 'examples', 'class'), *classes])}"
+    return f"{table(rows)}\n\n{_class_table(manifest.classes)}"
+
+
+def _class_table(classes: Sequence[ClassEntry]) -> str:
+    has_fields = any(entry.data for entry in classes)
+    rows = [("id", "examples", "class", "fields" if has_fields else "")]
+    for entry in classes:
+        fields = "; ".join(f"{key}={value}" for key, value in entry.data.items())
+        rows.append((str(entry.id), str(entry.examples), entry.name, fields))
+    return table(rows)
 
 
 def _findings(findings: Sequence[Finding]) -> list[tuple[str, str]]:
