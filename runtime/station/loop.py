@@ -184,7 +184,7 @@ class RunSummary:
         # A file that waited for an output would hold up the live cameras beside it.
         self.is_live = self._stays_live = len(cameras) > 1 and any(c.is_live for c in cameras)
         self._cameras = cameras
-        self._frames = self._stale = self._losses = 0
+        self._frames = self._stale = self._losses = self._defective = 0
         self._start = time.monotonic()
 
     def add(self, step: Step) -> None:
@@ -192,7 +192,9 @@ class RunSummary:
             self._frames += 1
             self._stale += step.frame.dropped
             self.is_live = self._stays_live or step.frame.captured_at is not None
-        self.statuses.update(result.status for result in step.results())
+        results = step.results()
+        self.statuses.update(result.status for result in results)
+        self._defective += sum(r.status == "known" and bool(r.defects) for r in results)
         self.statuses.update(m.type for m in step.messages if isinstance(m, Missed))
         self._losses += sum(
             isinstance(r, SourceChange) and r.state == "lost" for r in step.messages
@@ -200,7 +202,8 @@ class RunSummary:
 
     def text(self, dropped: dict[str, int]) -> str:
         counts = self.statuses
-        parts = [f"{counts['known']} known", f"{counts['unknown']} unknown"]
+        defective = f" ({self._defective} defective)" if self._defective else ""
+        parts = [f"{counts['known']} known{defective}", f"{counts['unknown']} unknown"]
         others = {"empty": counts["empty"], "unreadable": counts["error"]}
         others |= {"seen but not judged": counts["missed"]}
         parts += [f"{n} {name}" for name, n in others.items() if n]

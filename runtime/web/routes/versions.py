@@ -31,13 +31,17 @@ def version_routes(editor: ModelEditor, cameras: Sequence[WatchedCamera]) -> API
 
     @routes.get("/history/{version}/warnings")
     def version_warnings(version: int) -> list[str]:
-        """Say what the cameras need that this version lacks, and the one in use has."""
+        """Say what this version lacks that the one in use has: inspection, or what cameras need."""
         kept = {each.number: each.manifest for each in read_versions(editor.path)}
         if version not in kept:
             raise GoneError("That version is no longer kept.")
         in_use = model.manifest if (model := editor.model) else None
+        wanted = kept[version]
         already = set(_lacks(in_use, cameras))
-        return [text for text in _lacks(kept[version], cameras) if text not in already]
+        warnings = [text for text in _lacks(wanted, cameras) if text not in already]
+        if in_use and in_use.inspection and isinstance(wanted, Manifest) and not wanted.inspection:
+            warnings.append("That version does not inspect, so defective parts would pass.")
+        return warnings
 
     @routes.post(
         "/rollback", status_code=204, name="rollback", dependencies=[Depends(editor.admit_edit)]

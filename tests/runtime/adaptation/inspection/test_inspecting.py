@@ -25,6 +25,7 @@ from support.command import fewsight, free_port, json_lines, running
 from support.drawing import save_classes
 from support.journalling import journalled
 from support.parts import STAIN, is_around, part, parts
+from support.serving import serving_by_hand
 from support.stations import Plc
 from support.waiting import wait_until
 
@@ -107,6 +108,26 @@ def test_without_the_flag_nothing_is_inspected_or_kept(with_centre, tmp_path):
     assert not any(Examples.read(StoredModel.open(model)).details)
     with pytest.raises(FewsightError, match="larger pictures"):
         adapt(model, options=AdaptOptions(inspect=True))
+
+
+def test_the_summary_of_a_run_counts_the_defective_parts(inspecting, tmp_path):
+    pictures = [part("red", 0), part("red", 0, STAIN), part("green", 0, STAIN)]
+    folder = save_classes(tmp_path / "parts", {"mixed": pictures})
+
+    assert "3 known (2 defective), 0 unknown" in fewsight("run", inspecting, folder).stderr
+
+
+def test_the_page_warns_before_a_version_that_does_not_inspect(with_centre, own):
+    plain = AdaptOptions(encoder=with_centre, size=64, mode="instant")
+    adapt(parts(), own, plain)
+
+    with serving_by_hand(own) as client:
+        before = [client.get(f"/api/history/{n}/warnings").json() for n in (1, 2)]
+        client.post("/api/rollback").raise_for_status()
+        after = [client.get(f"/api/history/{n}/warnings").json() for n in (1, 2)]
+
+    assert before == [[], []]
+    assert after == [[], ["That version does not inspect, so defective parts would pass."]]
 
 
 def test_defects_of_a_region_and_of_a_box_are_in_the_frame(inspecting, tmp_path):
