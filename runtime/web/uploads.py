@@ -46,7 +46,9 @@ def read_upload(upload: UploadFile) -> Pixels:
         raise RequestError(f"{upload.filename}: {error}.") from None
 
 
-def save_uploads(uploads: Sequence[UploadFile], shots: Sequence[Shot], folder: Path) -> PictureFiles:
+def save_uploads(
+    uploads: Sequence[UploadFile], shots: Sequence[Shot], folder: Path
+) -> PictureFiles:
     files = {}
     for number, upload in enumerate(uploads):
         name = re.sub(r"[^\w. -]", "_", upload.filename or "")[-50:].lstrip(". ") or "picture"
