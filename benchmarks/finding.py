@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 from unittest.mock import patch
 
 import typer
 from measuring import machine, seconds
 
+from fewsight.export.engines.interface import Backend
 from fewsight.export.engines.onnx_runtime import CpuBackend
+from fewsight.export.engines.open_vino import OpenVinoBackend
 from fewsight.runtime import AdaptOptions, Recognizer, adapt
 from fewsight.runtime.adaptation.settings import DETECTOR_PICTURES
 from fewsight.toolkit.common.arrays import Floats, Pixels
 from fewsight.toolkit.common.parallel import ordered_map
 from fewsight.toolkit.model.storage import StoredModel
 
-Work = dict[CpuBackend, list[Pixels]]
+Work = dict[Backend, list[Pixels]]
 
 
 def main(data: Path, rounds: int = 3) -> None:
@@ -39,7 +42,7 @@ def main(data: Path, rounds: int = 3) -> None:
         work[CpuBackend(stored.path("detector"))] = [scene] * DETECTOR_PICTURES
         report("adapt", whole, work, 1)
 
-        recognizer = Recognizer.load(model, engine="cpu")
+        recognizer = Recognizer.load(model)
         pictures = sorted((data / "scenes" / "chess" / "test").glob("*.jpg"))[:10]
         recognizer.find(pictures[0])
         with recording() as work:
@@ -52,13 +55,17 @@ def main(data: Path, rounds: int = 3) -> None:
 def recording() -> Iterator[Work]:
     """Collect every picture that an engine is given."""
     work: Work = defaultdict(list)
-    embed = CpuBackend.embed
 
-    def recorded(backend: CpuBackend, pixels: Pixels) -> Floats:
-        work[backend].extend(pixels[:, None])
-        return embed(backend, pixels)
+    def recorded(kind: Any) -> AbstractContextManager[object]:
+        embed: Callable[[Backend, Pixels], Floats] = kind.embed
 
-    with patch.object(CpuBackend, "embed", recorded):
+        def record(backend: Backend, pixels: Pixels) -> Floats:
+            work[backend].extend(pixels[:, None])
+            return embed(backend, pixels)
+
+        return patch.object(kind, "embed", record)
+
+    with recorded(CpuBackend), recorded(OpenVinoBackend):
         yield work
 
 

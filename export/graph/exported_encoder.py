@@ -95,7 +95,7 @@ def require_starting_model(source: StrPath, size: int | None) -> None:
 
 
 def pretrained_graph(name: str, size: int | None) -> ExportedEncoder:
-    """Export a named encoder. With its graph in the cache, this needs no Torch and no network.
+    """Export a named encoder. With its graph in the cache, this loads no Torch and uses no network.
 
     `auto` starts with the small one. A file is one that `export` wrote.
     """
@@ -145,7 +145,7 @@ def detector_graph(detector: Encoder, spec: DetectorSpec) -> bytes:
 
 
 def inspector_graph(encoder_graph: bytes, spec: InspectorSpec) -> bytes:
-    """Export an inspector with an encoder's weights. With it in the cache, this needs no Torch."""
+    """Export an inspector with an encoder's weights. With it in the cache, this loads no Torch."""
 
     def load() -> Encoder:
         from .to_torch import inspector_from_graph

@@ -13,7 +13,7 @@ from ...export.graph.patches import with_automatic_patch, with_patch
 from ...export.graph.weights import replace_weights
 from ...toolkit.choices import AUTO_ENCODER, DEFAULT_ENCODER, Mode
 from ...toolkit.common.arrays import Pixels
-from ...toolkit.common.errors import NEEDED_TO_TRAIN, UsageError
+from ...toolkit.common.errors import NEEDED_TO_TRAIN, FewsightError, UsageError
 from ...toolkit.common.progress import log
 from ...toolkit.common.validation import StrPath
 from ...toolkit.data.splits import Split
@@ -130,6 +130,15 @@ def from_model(source: ExampleSource, options: AdaptOptions) -> AdaptInputs:
     )
 
 
+def require_torch_for_mode(inputs: AdaptInputs) -> None:
+    """Refuse to train in a slim install, before the long work. A single class is never trained."""
+    if inputs.options.mode != "instant" and len(inputs.names) > 1 and not find_spec("torch"):
+        raise FewsightError(
+            f"The mode {inputs.options.mode} needs torch, which a slim install lacks.",
+            "Use --mode instant, or a full install.",
+        )
+
+
 def _default_mode(options: AdaptOptions) -> Mode:
     asks_for_training = options.base is not None or options.recipe == "paper"
     if asks_for_training or all(map(find_spec, NEEDED_TO_TRAIN)):
@@ -151,7 +160,16 @@ def _starting_model(source: StrPath, options: AdaptOptions) -> StartingModel:
 
 
 def _pretrained(options: AdaptOptions) -> ExportedEncoder:
-    encoder = pretrained_graph(os.fspath(options.encoder or DEFAULT_ENCODER), options.size)
+    try:
+        encoder = pretrained_graph(os.fspath(options.encoder or DEFAULT_ENCODER), options.size)
+    except ModuleNotFoundError as error:
+        if error.name not in NEEDED_TO_TRAIN:
+            raise
+        raise FewsightError(
+            f"Exporting an encoder needs {error.name}, which a slim install lacks.",
+            "In a full one, run `fewsight export dinov2-small -o FILE.onnx`, and give that file "
+            "with --encoder.",
+        ) from error
     has_fixed_detail = options.size is not None or options.recipe == "paper"
     return encoder if has_fixed_detail else with_automatic_patch(encoder)
 

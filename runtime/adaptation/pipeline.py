@@ -29,7 +29,7 @@ from .detector.learning import learn_detector
 from .encoder_choice import choose_detail, choose_encoder
 from .heads.draft import ModelDraft
 from .heads.fitting import fit_model
-from .inputs import AdaptInputs, from_examples, from_model
+from .inputs import AdaptInputs, from_examples, from_model, require_torch_for_mode
 from .options import AdaptOptions
 from .reading import ExampleSource
 from .report import AdaptReport
@@ -55,6 +55,7 @@ def adapt_as(
     else:
         require_model_target(folder := Path(output), Manifest)
         inputs = replace(from_examples(examples, options), classes=classes)
+    require_torch_for_mode(inputs)
     if inputs.options.encoder == AUTO_ENCODER:
         is_quick = change.action != "adapt"
         chosen = choose_encoder(inputs.encoder, inputs.examples, inputs.embedders, is_quick)

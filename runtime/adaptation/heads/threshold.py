@@ -61,7 +61,9 @@ def choose_threshold(evidence: HeldOutScores, target: Aim = None) -> tuple[float
     if target and target.aim == "keep" and len(known) > 1:
         return _aiming(known, target.share, default, evidence.spread), "keep"
     if target and target.aim == "reject" and len(unknown) > 1:
-        return -_aiming(-unknown, target.share, -default, evidence.spread), "reject"
+        least = np.float32(-_aiming(-unknown, target.share, -default, evidence.spread))
+        # A score at the threshold is accepted, and a real picture's counts many times.
+        return float(np.nextafter(least, np.float32(-np.inf))), "reject"
     if len(known):
         return default, "balanced" if len(unknown) else "knowns only"
     return default, "unknowns only" if len(unknown) else "altered views"

@@ -4,7 +4,8 @@ from PIL import Image
 
 from fewsight.export.graph.weights import read_weights
 from fewsight.runtime import AdaptOptions, FewsightError, Recognizer, adapt
-from fewsight.runtime.adaptation import editing
+from fewsight.runtime.adaptation import editing, inputs
+from fewsight.runtime.adaptation.embedding import Embedder
 from fewsight.runtime.commands.evaluate import evaluate
 from fewsight.toolkit.data.folders import find_classes
 from fewsight.toolkit.model.storage import StoredModel
@@ -205,3 +206,17 @@ def test_real_shop_products_are_told_from_untaught_ones(data, tmp_path):
     assert found.auroc >= 0.83
     assert found.known_kept >= 0.83
     assert found.unknown_rejected >= 0.48
+
+
+def test_a_slim_install_refuses_at_once_and_says_what_works_there(teach, own_model, monkeypatch):
+    def export(*_):
+        raise ModuleNotFoundError(name="timm")
+
+    monkeypatch.setattr(inputs, "find_spec", lambda _: None)
+    monkeypatch.setattr(inputs, "pretrained_graph", export)
+    monkeypatch.delattr(Embedder, "__call__")
+
+    with pytest.raises(FewsightError, match=r"mode head needs torch.*--mode instant"):
+        adapt(own_model)
+    with pytest.raises(FewsightError, match=r"needs timm.*export dinov2-small.*--encoder"):
+        teach(swatches(), "new")

@@ -78,3 +78,13 @@ def test_one_unknown_picture_counts_a_tenth_as_much_as_the_held_out_classes():
     evidence = HeldOutScores.of(held_out, labels, lambda _, unknown: unknown.mean())
 
     assert evidence.default == pytest.approx((10 * 2 - 9) / 11)
+
+
+def test_an_aim_to_reject_is_met_where_one_picture_counts_many_times():
+    unknown = np.array([*[-1.0] * 15, *np.linspace(0, 1, 85)], np.float32)
+    evidence = HeldOutScores(np.zeros(0, np.float32), unknown, np.zeros(0, bool), 0.0, 1.0)
+
+    threshold, _ = choose_threshold(evidence, Target(aim="reject", share=0.9))
+
+    assert (unknown > threshold).all()
+    assert threshold == pytest.approx(-1)
