@@ -10,10 +10,12 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
+import numpy as np
+
 from ...toolkit.common.arrays import Floats, Pixels
 from ...toolkit.common.errors import FewsightError, UnavailableError
-from ...toolkit.common.parallel import release_free_memory, usable_cores
-from .interface import in_batches, worker_count
+from ...toolkit.common.parallel import ordered_map, release_free_memory, usable_cores
+from .interface import worker_count
 
 _SETTINGS = {
     "INFERENCE_PRECISION_HINT": "f32",  # Left alone, it would take bfloat16 where it can.
@@ -54,7 +56,9 @@ class OpenVinoBackend:
         self._requests = {os.getpid(): self._compile()}
 
     def embed(self, pixels: Pixels) -> Floats:
-        return in_batches(self._run, pixels, 1)
+        if len(pixels) == 1:
+            return self._run(pixels)
+        return np.concatenate(list(ordered_map(self._run, pixels[:, None], self._streams)))
 
     def _compile(self) -> SimpleQueue[Any]:
         """Return a request for each worker, so that a stream starts its next with no pause."""
