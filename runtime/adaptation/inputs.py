@@ -13,7 +13,7 @@ from ...export.graph.patches import with_automatic_patch, with_patch
 from ...export.graph.weights import replace_weights
 from ...toolkit.choices import AUTO_ENCODER, DEFAULT_ENCODER, Mode
 from ...toolkit.common.arrays import Pixels
-from ...toolkit.common.errors import NEEDED_TO_TRAIN, FewsightError, UsageError
+from ...toolkit.common.errors import NEEDED_TO_TRAIN, SlimInstallError, UsageError
 from ...toolkit.common.progress import log
 from ...toolkit.common.validation import StrPath
 from ...toolkit.data.splits import Split
@@ -133,10 +133,8 @@ def from_model(source: ExampleSource, options: AdaptOptions) -> AdaptInputs:
 def require_torch_for_mode(inputs: AdaptInputs) -> None:
     """Refuse to train in a slim install, before the long work. A single class is never trained."""
     if inputs.options.mode != "instant" and len(inputs.names) > 1 and not find_spec("torch"):
-        raise FewsightError(
-            f"The mode {inputs.options.mode} needs torch, which a slim install lacks.",
-            "Use --mode instant, or a full install.",
-        )
+        remedy = "Use --mode instant, or a full install."
+        raise SlimInstallError(f"The mode {inputs.options.mode}", "torch", remedy)
 
 
 def _default_mode(options: AdaptOptions) -> Mode:
@@ -165,8 +163,9 @@ def _pretrained(options: AdaptOptions) -> ExportedEncoder:
     except ModuleNotFoundError as error:
         if error.name not in NEEDED_TO_TRAIN:
             raise
-        raise FewsightError(
-            f"Exporting an encoder needs {error.name}, which a slim install lacks.",
+        raise SlimInstallError(
+            "Exporting an encoder",
+            error.name,
             "In a full one, run `fewsight export dinov2-small -o FILE.onnx`, and give that file "
             "with --encoder.",
         ) from error

@@ -46,6 +46,14 @@ class UnavailableError(FewsightError):
     """This device lacks an engine or an optional part; where there is a choice, it is no fault."""
 
 
+class SlimInstallError(FewsightError, ModuleNotFoundError):
+    """A slim install lacks the module `name`, but `remedy` gives another way."""
+
+    def __init__(self, work: str, name: str, remedy: str) -> None:
+        super().__init__(f"{work} needs {name}, which a slim install lacks.", remedy)
+        self.name = name
+
+
 def cause_of(error: Exception) -> str:
     """Return what a page may show of any error: its cause, without flag or remedy."""
     return error.cause if isinstance(error, FewsightError) else user_message(error) or repr(error)

@@ -216,7 +216,7 @@ def test_a_slim_install_refuses_at_once_and_says_what_works_there(teach, own_mod
     monkeypatch.setattr(inputs, "pretrained_graph", export)
     monkeypatch.delattr(Embedder, "__call__")
 
-    with pytest.raises(FewsightError, match=r"mode head needs torch.*--mode instant"):
+    with pytest.raises(ModuleNotFoundError, match=r"mode head needs torch.*--mode instant"):
         adapt(own_model)
-    with pytest.raises(FewsightError, match=r"needs timm.*export dinov2-small.*--encoder"):
+    with pytest.raises(ModuleNotFoundError, match=r"needs timm.*export dinov2-small.*--encoder"):
         teach(swatches(), "new")
