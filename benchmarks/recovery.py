@@ -26,7 +26,10 @@ servers, cameras, command, waiting = (
     for name in ("servers", "cameras", "command", "waiting")
 )
 
+# A black or plain picture would count as a fault of the camera.
+SHOWN = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
 OUTAGES = (0.5, 4.0, 9.0)  # seconds; the longest lets the back-off reach its limit
+SOURCE = "videotestsrc is-live=true horizontal-speed=4 ! queue"
 
 
 def main(model: Path) -> None:
@@ -34,12 +37,12 @@ def main(model: Path) -> None:
         server = servers.mediamtx(Path(scratch), port := command.free_port(), "x")
         address = f"rtsp://viewer:x@127.0.0.1:{port}/camera"
         with (
-            cameras.publishing(port, np.zeros((48, 64, 3), np.uint8)),
+            cameras.publishing(port, SHOWN),
             command.running("run", model, address, "--json") as run,
         ):
             measure("RTSP", lambda: is_flowing(run), server.kill, server.start)
         server.kill()
-        with command.running("run", model, "videotestsrc is-live=true ! queue", "--json") as run:
+        with command.running("run", model, SOURCE, "--json") as run:
             measure("GStreamer", lambda: is_flowing(run), lambda: kill_children(run.pid), None)
         server = servers.mosquitto(Path(scratch), command.free_port())
         output = MqttDestination(f"mqtt://127.0.0.1:{server.port}", "benchmark", None)
