@@ -30,6 +30,9 @@ VIEW_WEIGHT = 0.6  # in the whitening, of how views differ beside how examples d
 MIN_VIEW_DISTANCE = 1e-3  # cosine distance; views of a plain picture hardly differ
 MAX_UNGROUPED_ANCHORS = 2400  # The fit is cubic in a group's anchors, so a larger model is split
 MAX_ANCHORS_PER_GROUP = 1000  # into groups of this size.
+# On the outputs of a new class that has no views yet. More keeps more, and from 1.4 also accepts
+# more unknown things than the finished class does.
+PROVISIONAL_GAIN = 1.3
 KERNEL_STEPS = 30  # episodes of `head`, which learns only two numbers
 MIN_CLASSES_TO_TRUST_TUNING = 5  # What parts fewer says little about things that were not taught.
 

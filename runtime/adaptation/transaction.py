@@ -336,6 +336,8 @@ class Transaction:
         """
         if change.action != "teach" or self.model.manifest.inspection:
             return None
+        if self._stored_draft.is_provisional:  # Its views may lack a whole class.
+            return None
         rows = np.arange(len(self.draft.examples.labels))
         draft = replace(self.draft, names=self.names).keeping(np.ones(len(rows), bool))
         new = draft.examples.keeping(rows >= len(self._stored_draft.examples.labels))

@@ -188,7 +188,7 @@ class ModelWriter(Generic[Kind]):
 
         If the block fails, the earlier one is back. If the process is killed, `manifest` stays.
         """
-        assert self.current
+        earlier = (self._folder / MANIFEST).read_bytes()
         self._before_provisional = record_versions(self._folder)
         self.provisional = manifest
         try:
@@ -197,7 +197,7 @@ class ModelWriter(Generic[Kind]):
         finally:
             if self._before_provisional:
                 self._before_provisional = []
-                write_atomically(self._folder / MANIFEST, _manifest_bytes(self.current))
+                write_atomically(self._folder / MANIFEST, earlier)
 
     def holds(self, manifest: Manifest | NoClasses) -> bool:
         """Tell whether the newest version is that model already, however it came about."""
@@ -332,7 +332,7 @@ def _manifest_if_sound(path: Path) -> Manifest | TrainedManifest | None:
 
 
 def _sweep(folder: Path, provisional: Manifest | TrainedManifest | None) -> None:
-    """Delete unused files. A reader may still be loading `provisional`, so its go the next time."""
+    """Delete unused files. A reader may still be loading `provisional`, so its files go later."""
     if (folder / MANIFEST).exists() and not has_sound_manifest(folder):
         return  # A damaged manifest may yet be mended, and would need its files.
     kept = {file.name for v in read_versions(folder) for file in v.manifest.files.values()}

@@ -89,6 +89,16 @@ def test_a_lesson_that_is_killed_stays_and_the_next_fit_completes_it(own_model, 
     assert views[0]["embeddings"] == pytest.approx(views[1]["embeddings"], abs=1e-4)
 
 
+def test_a_lesson_after_a_killed_one_is_stored_only_when_it_is_whole(own_model, tmp_path):
+    killed, calls = tmp_path / "killed", []
+    teach_yellow(own_model, lambda: shutil.copytree(own_model, killed))
+
+    with transaction(killed, Change(action="teach"), lambda: calls.append(1)) as edit:
+        edit.add({edit.row_of("red"): [swatch("red", 70)]})
+
+    assert (calls, labels(killed, "yellow", "red")) == ([], ["yellow", "red"])
+
+
 def test_a_model_that_inspects_knows_no_part_before_it_can_inspect_it(with_centre, tmp_path):
     options = AdaptOptions(encoder=with_centre, size=64, mode="instant", inspect=True)
     model, calls = adapt(parts(), tmp_path / "model", options).path, []

@@ -17,7 +17,13 @@ from .....toolkit.model.views import BASE, Views
 from ...base_set import with_current_rivals
 from ...embedding import Embedder
 from ...noise_rule import is_as_good
-from ...settings import FOLDS, MAX_EXAMPLES_PER_CLASS, MIN_OUTPUT_SPREAD, USUAL_TURNING_LOSS
+from ...settings import (
+    FOLDS,
+    MAX_EXAMPLES_PER_CLASS,
+    MIN_OUTPUT_SPREAD,
+    PROVISIONAL_GAIN,
+    USUAL_TURNING_LOSS,
+)
 from ...view_plan import SECOND_LOOK, ViewPlanner, framing_of
 from ..draft import ModelDraft
 from ..folds import example_folds
@@ -77,7 +83,10 @@ class KernelDraft(ModelDraft):
         head = self.head
         points = head.project(np.concatenate([views.embeddings, new.embeddings]))
         groups = fitted_groups(points, np.concatenate([views.labels, new.labels]), head.sharpness)
-        offsets = np.pad(head.offsets, (0, len(self.names) - len(head.offsets)), "mean")
+        added = 0, len(self.names) - len(head.offsets)
+        gains = np.pad(np.ones_like(head.offsets), added, constant_values=PROVISIONAL_GAIN)
+        groups = tuple(replace(g, weights=g.weights * gains[g.classes]) for g in groups)
+        offsets = np.pad(head.offsets, added, "mean")
         return replace(self, head=replace(head, groups=groups, offsets=offsets))
 
     @property
