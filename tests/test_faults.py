@@ -78,11 +78,15 @@ def test_a_fault_at_any_step_leaves_the_old_model_or_the_new(
 
     found = [verified_id(folder) for _, folder in tries]
     assert len(tries) > 5
-    assert set(found) == {old, verified_id(own_model)}
+    assert {old, verified_id(own_model)} <= set(found)
+    assert len(set(found)) == (3 if command == "classes" else 2)  # A lesson is first provisional.
     for (status, folder), model in zip(tries, found, strict=True):
         assert status == (-9 if fault == "kill" else 1 if model == old else 0)
         assert list_versions(folder)[1].model == (earlier if model == old else old)
         editing.rename_class(folder, "red", "ruby")
+        assert command != "classes" or ("yellow" in Recognizer.load(folder).labels) == (
+            model != old
+        )
         assert not litter(folder)
     assert fault == "kill" or "No space left on device" in said
 
@@ -155,6 +159,7 @@ def test_writers_at_once_lose_nothing(own_model, others):
     recognizer = Recognizer.load(own_model)
     assert sorted(recognizer.labels) == ["blue", "green", "ruby", "violet", "yellow"]
     assert recognizer.predict(swatch("violet", 0)).label == "violet"
+    editing.rename_class(own_model, "blue", "navy")  # A provisional lesson's files last till then.
     assert not litter(own_model)
 
 

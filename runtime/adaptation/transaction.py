@@ -7,7 +7,7 @@ a change to names or fields.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...toolkit.common.arrays import Integers, Mask
-from ...toolkit.common.errors import FewsightError
+from ...toolkit.common.errors import FewsightError, user_message
 from ...toolkit.common.progress import log
 from ...toolkit.common.text import counted, listed
 from ...toolkit.common.validation import StrPath
@@ -320,13 +320,21 @@ class Transaction:
             return
         if self.provenance != Provenance.read(self.model):
             self.set_file(PROVENANCE, self.provenance.model_dump_json().encode(), "json")
-        with ExitStack() as stack:
-            if provisional := self._provisional_manifest(change):
-                stack.enter_context(self._writer.meanwhile(provisional))
-                on_provisional()
+        if provisional := self._provisional_manifest(change):
+            self._writer.commit_provisionally(provisional)
+            on_provisional()
+        try:
             manifest = self._final_manifest(change)
             if not (change.action == "update" and self._writer.holds(manifest)):
                 self._writer.commit(manifest)
+        except (FewsightError, OSError) as error:
+            if provisional is None:
+                raise
+            # An error would say that nothing has changed, and a full disk may allow no way back.
+            log.warning("The lesson is stored, but without its views. %s", user_message(error))
+            manifest = provisional
+            self._draft = None
+            del self._stored_draft
         self.model = StoredModel(self.model.folder, manifest)
 
     def _provisional_manifest(self, change: Change) -> Manifest | None:
@@ -408,7 +416,7 @@ def transaction(
     """Lock a model, and on a clean exit store what was done to it as one version.
 
     A lesson, which only adds examples, is first stored without their views. `on_provisional` is
-    called as soon as that can be loaded.
+    called as soon as that can be loaded. From then on the lesson stays, whatever fails.
     """
     folder = Path(model)
     StoredModel.open(folder)  # Taking the lock would make a folder that is not there.

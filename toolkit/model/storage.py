@@ -182,22 +182,11 @@ class ModelWriter(Generic[Kind]):
                 write_record(self._folder, versions[-1])
             keep_only(self._folder, worth_keeping(versions))
 
-    @contextmanager
-    def meanwhile(self, manifest: Kind) -> Iterator[None]:
-        """Put `manifest` in effect until the block commits another, which takes its number.
-
-        If the block fails, the earlier one is back. If the process is killed, `manifest` stays.
-        """
-        earlier = (self._folder / MANIFEST).read_bytes()
+    def commit_provisionally(self, manifest: Kind) -> None:
+        """Put `manifest` in effect, as a version whose place this writer's `commit` takes."""
         self._before_provisional = record_versions(self._folder)
+        write_atomically(self._folder / MANIFEST, _manifest_bytes(manifest))
         self.provisional = manifest
-        try:
-            write_atomically(self._folder / MANIFEST, _manifest_bytes(manifest))
-            yield
-        finally:
-            if self._before_provisional:
-                self._before_provisional = []
-                write_atomically(self._folder / MANIFEST, earlier)
 
     def holds(self, manifest: Manifest | NoClasses) -> bool:
         """Tell whether the newest version is that model already, however it came about."""

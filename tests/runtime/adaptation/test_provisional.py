@@ -1,5 +1,6 @@
 """A lesson is in effect before its views are embedded, and is still one version or none."""
 
+import errno
 import shutil
 import threading
 
@@ -58,18 +59,19 @@ def test_a_reader_of_the_provisional_version_keeps_its_files_until_the_next_chan
     assert not head.exists()
 
 
-@pytest.mark.parametrize("fault", [OSError, KeyboardInterrupt])
-def test_a_lesson_that_fails_later_leaves_the_model_as_it_was(own_model, monkeypatch, fault):
+def test_a_lesson_whose_views_fail_stays_and_says_so(own_model, monkeypatch, caplog):
     def fail(*_):
-        raise fault
+        raise OSError(errno.ENOSPC, "No space left on device")
 
-    before = StoredModel.open(own_model).manifest
     monkeypatch.setattr(KernelDraft, "refitted", fail)
 
-    with pytest.raises(fault):
-        runtime.add_examples(own_model, "yellow", YELLOW)
+    report = runtime.add_examples(own_model, "yellow", YELLOW)
 
-    assert (StoredModel.open(own_model).manifest, len(list_versions(own_model))) == (before, 1)
+    assert "without its views. No space left on device" in caplog.text
+    assert (report.classes["yellow"], labels(own_model, "yellow")) == (5, ["yellow"])
+    assert "without its altered views" in report.notes[-1]
+    runtime.rollback(own_model)
+    assert Recognizer.load(own_model).labels == ("blue", "green", "red")
 
 
 def test_a_lesson_that_is_killed_stays_and_the_next_fit_completes_it(own_model, tmp_path):
