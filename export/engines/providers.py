@@ -14,7 +14,7 @@ from ..graph.session import onnx_runtime_version
 from ..precision import variants
 from ..precision.reference_probes import ReferenceProbes
 from ..precision.variants import FP16, FP32, FallbackOrder, gpu_fallback_orders
-from . import gpu
+from . import gpu, open_vino
 from .gpu_batch import largest_gpu_batch
 from .interface import Backend, EngineProvider
 from .onnx_runtime import CpuBackend, CudaBackend, require_cuda_provider
@@ -59,7 +59,9 @@ class OpenVino(_OnnxProvider):
         self._is_always_busy = is_always_busy
 
     def fallback_orders(self, precision: str) -> list[FallbackOrder]:
-        int8: FallbackOrder = (variants.BY_TOKEN, variants.WEIGHTS)
+        int8: FallbackOrder = (variants.WEIGHTS,)
+        if open_vino.may_be_faster():  # Without VNNI, its sums can overflow.
+            int8 = (variants.BY_TOKEN, *int8)
         if variants.is_convolutional(self._probes):
             int8 = (variants.STATIC,)
         return _cpu_fallback_orders(precision, int8)

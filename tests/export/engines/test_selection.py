@@ -137,6 +137,7 @@ def test_openvino_quantises_by_token_unless_its_sums_overflow(
             name="openvino", largest_batch=1, embed=lambda pixels: exact.embed(pixels) + broken
         )
 
+    monkeypatch.setattr(open_vino, "may_be_faster", lambda: True)
     monkeypatch.setattr(providers.OpenVino, "load", load)
     monkeypatch.setattr(trial, "REVISION", tmp_path.name)
 

@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from fewsight.export.engines.open_vino import may_be_faster
 from fewsight.export.precision.reference_probes import ReferenceProbes
 from fewsight.runtime import FewsightError
 from fewsight.runtime.commands import bench, doctor
@@ -70,7 +71,7 @@ def test_bench_measures_each_precision_and_names_what_is_missing(model):
         ("cpu", "int8 (dynamic, later blocks)"),
         ("cpu", "int8 (blockwise)"),
         ("openvino", "fp32"),
-        ("openvino", "int8 (by token)"),
+        *[("openvino", "int8 (by token)")] * may_be_faster(),
         ("openvino", "int8 (weights)"),
     ]
     assert set(found["unavailable"]) == {"tensorrt", "cuda"}
