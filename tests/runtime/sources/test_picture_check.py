@@ -1,6 +1,6 @@
 import io
 import math
-from itertools import count
+from itertools import count, pairwise
 
 import av
 import numpy as np
@@ -69,7 +69,8 @@ def test_equal_pictures_are_frozen_until_one_differs_at_all():
 def test_a_still_scene_through_h264_is_not_frozen(key_every):
     captures = through_h264(lasting(12, lambda: with_noise(SCENE)), key_every)
 
-    assert np.array_equal(captures[-2].pixels(), captures[-3].pixels())  # Its noise is coded away.
+    repeats = [np.array_equal(a.pixels(), b.pixels()) for a, b in pairwise(captures)]
+    assert np.mean(repeats) > 0.5  # Its noise is coded away.
     assert faults(captures) == []
 
 
