@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import threading
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -24,6 +25,9 @@ _SETTINGS = {
 }
 _CORES_A_STREAM = 4  # One picture cannot keep many more busy.
 _CPU_INFO = Path("/proc/cpuinfo")
+# In a process's first pass, OpenVINO's bindings give up the GIL while they hold a lock of their
+# own. A second thread that then wants that lock stops the whole process for ever.
+_first_pass = threading.Lock()
 
 
 def openvino_library() -> Any:
@@ -65,15 +69,18 @@ class OpenVinoBackend:
         core = openvino_library().Core()
         try:
             model = core.read_model(self._graph)
-            model.reshape([1, *(side.get_length() for side in model.input(0).partial_shape[1:])])
+            shape = [1, *(side.get_length() for side in model.input(0).partial_shape[1:])]
+            model.reshape(shape)
             release_free_memory()  # Reading leaves a copy of the weights behind.
             threads = {"NUM_STREAMS": self._streams, "INFERENCE_NUM_THREADS": usable_cores()}
             compiled = core.compile_model(model, "CPU", {**_SETTINGS, **threads})
+            requests: SimpleQueue[Any] = SimpleQueue()
+            for _ in range(self.workers):
+                requests.put(request := compiled.create_infer_request())
+            with _first_pass:
+                request.infer(np.zeros(shape, np.uint8))
         except RuntimeError as error:
             raise FewsightError(f"OpenVINO cannot load the graph: {_cause(error)}") from error
-        requests: SimpleQueue[Any] = SimpleQueue()
-        for _ in range(self.workers):
-            requests.put(compiled.create_infer_request())
         return requests
 
     def _run(self, batch: Pixels) -> Floats:
