@@ -159,10 +159,10 @@ def inspector_graph(encoder_graph: bytes, spec: InspectorSpec) -> bytes:
 def _cached_graph(key: list[object], load: Callable[[], Encoder]) -> ExportedEncoder:
     path = cache_path("encoders", [_EXPORT_REVISION, version("timm"), *key], ".zip")
     try:
-        return _unpack(cached(path, lambda: _export(load())).read_bytes())
+        return _unpack(cached(path, lambda: _export(load())))
     except zipfile.BadZipFile:  # One that an older release cached has only the archive's checksums.
         path.unlink()
-        return _unpack(cached(path, lambda: _export(load())).read_bytes())
+        return _unpack(cached(path, lambda: _export(load())))
 
 
 def _export(encoder: Encoder) -> bytes:
@@ -178,6 +178,6 @@ def _export(encoder: Encoder) -> bytes:
     return packed.getvalue()
 
 
-def _unpack(packed: bytes) -> ExportedEncoder:
-    with zipfile.ZipFile(io.BytesIO(packed)) as archive:
+def _unpack(path: Path) -> ExportedEncoder:
+    with zipfile.ZipFile(path) as archive:
         return ExportedEncoder.from_files({name: archive.read(name) for name in archive.namelist()})

@@ -80,7 +80,7 @@ def _round_kernels(graph: Path, largest: int) -> None:
     for tensor in (tensor for tensor in model.graph.initializer if tensor.name in names):
         values = numpy_helper.to_array(tensor)
         kernels = values.reshape(*values.shape[:2], -1)  # outputs x inputs x places
-        scales = _scales(values.reshape(len(values), -1), 1, largest)[:, None, None]
+        scales = weight_scales(values.reshape(len(values), -1), 1, largest)[:, None, None]
         rounded = (round_keeping_sums(kernels / scales) * scales).reshape(values.shape)
         tensor.CopyFrom(numpy_helper.from_array(rounded, tensor.name))
     onnx.save(model, graph)
@@ -192,7 +192,7 @@ def _scale_by_token(graph: Graph, product: onnx.NodeProto, bias: str | None) -> 
 def _by_column(node: onnx.NodeProto, matrix: Floats) -> tuple[Any, Floats]:
     """Quantise with one range for each weight column, and one for the whole input."""
     node.op_type = "DynamicQuantizeMatMul"
-    scales = _scales(matrix, 0, _LARGEST_BY_COLUMN)
+    scales = weight_scales(matrix, 0, _LARGEST_BY_COLUMN)
     return np.round(matrix / scales).astype(np.int8), scales
 
 
@@ -203,10 +203,11 @@ def _by_block(node: onnx.NodeProto, matrix: Floats, block: int) -> tuple[Any, Fl
     settings = {"K": inputs, "N": outputs, "bits": 8, "block_size": block, "accuracy_level": 4}
     node.attribute.extend(helper.make_attribute(*item) for item in settings.items())
     blocks = matrix.T.reshape(outputs, -1, block)
-    scales = _scales(blocks, 2, 127)
+    scales = weight_scales(blocks, 2, 127)
     return (np.round(blocks / scales[..., None]) + 128).astype(np.uint8), scales
 
 
-def _scales(weights: Floats, axis: int, largest: int) -> Floats:
+def weight_scales(weights: Floats, axis: int, largest: int) -> Floats:
+    """Return the steps with which the largest weight along `axis` becomes the number `largest`."""
     scales: Floats = np.maximum(np.abs(weights).max(axis=axis), np.float32(1e-12)) / largest
     return scales

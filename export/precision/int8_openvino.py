@@ -16,6 +16,7 @@ from onnx import TensorProto, helper
 
 from ...toolkit.common.arrays import Arrays, Floats
 from ..graph.simplify import rebuilt, weights_of
+from .int8_cpu import weight_scales
 
 _FIRST_BLOCK = ".blocks.0."
 _EXACT_MATRIX = ".blocks.0.mlp.fc1.weight"
@@ -82,7 +83,7 @@ def quantize_for_openvino(graph: Path, by_token: bool) -> bytes:
 
 def _rounded(matrix: Floats) -> tuple[Floats, Floats]:
     """Return whole numbers from -127 to 127, and a column with each row's scale."""
-    scales = np.maximum(np.abs(matrix).max(axis=1, keepdims=True), np.float32(1e-12)) / 127
+    scales = weight_scales(matrix, 1, 127)[:, None]
     return np.round(matrix / scales), scales
 
 
