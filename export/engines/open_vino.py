@@ -15,7 +15,12 @@ import numpy as np
 
 from ...toolkit.common.arrays import Floats, Pixels
 from ...toolkit.common.errors import FewsightError, UnavailableError
-from ...toolkit.common.parallel import ordered_map, release_free_memory, usable_cores
+from ...toolkit.common.parallel import (
+    keep_after_fork,
+    ordered_map,
+    release_free_memory,
+    usable_cores,
+)
 from .interface import worker_count
 
 _SETTINGS = {
@@ -28,6 +33,12 @@ _CPU_INFO = Path("/proc/cpuinfo")
 # In a process's first pass, OpenVINO's bindings give up the GIL while they hold a lock of their
 # own. A second thread that then wants that lock stops the whole process for ever.
 _first_pass = threading.Lock()
+if hasattr(os, "register_at_fork"):  # A child must not inherit it locked.
+    os.register_at_fork(
+        before=_first_pass.acquire,
+        after_in_parent=_first_pass.release,
+        after_in_child=_first_pass.release,
+    )
 
 
 def openvino_library() -> Any:
@@ -58,6 +69,7 @@ class OpenVinoBackend:
         self._streams = min(max(least, usable_cores() // _CORES_A_STREAM), self.workers)
         # By process, since a forked one would wait for ever for the threads of its parent's.
         self._requests = {os.getpid(): self._compile()}
+        keep_after_fork(self)
 
     def embed(self, pixels: Pixels) -> Floats:
         if len(pixels) == 1:

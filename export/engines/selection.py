@@ -36,6 +36,7 @@ class Engine:
     backend: Backend
     file: Path
     variant: str
+    graph_key: str  # of the canonical graph
     # What it gave for the latest probes, under their key.
     _embeddings: dict[str, Floats] = field(default_factory=dict, compare=False, repr=False)
 
@@ -96,8 +97,12 @@ def open_engine(
 
 def engine_in_use(graph_key: str) -> Engine | None:
     """Return an engine that this process holds for a graph, however it was chosen."""
-    held = _in_use.copy().items()
-    return next((engine for (graph, *_), engine in held if graph == graph_key), None)
+    return next((engine for engine in _held() if engine.graph_key == graph_key), None)
+
+
+def _held() -> list[Engine]:
+    # Any other way through the dictionary fails if another thread adds to it meanwhile.
+    return [engine for reference in _in_use.valuerefs() if (engine := reference())]
 
 
 def passes_to_choose() -> int:
@@ -178,7 +183,7 @@ def _verified(trial: Trial, candidate: Candidate) -> Engine:
     if candidate.disagreement:
         raise _DisagreementError(trial, candidate.disagreement)
     file = provider.file(variant)
-    held = {(e.backend.name, e.variant, e.file): e.backend for e in _in_use.copy().values()}
+    held = {(e.backend.name, e.variant, e.file): e.backend for e in _held()}
     backend = held.get((provider.name, variant, file)) or trial.load(variant)
     allowed = 1.1 * relative_error(probes.reference, candidate.embeddings) + FP32_TOLERANCE
     # A GPU computes a lone picture in another way than a batch.
@@ -186,4 +191,4 @@ def _verified(trial: Trial, candidate: Candidate) -> Engine:
         error = relative_error(probes.reference[:count], backend.embed(probes.pixels[:count]))
         if not error <= allowed:
             raise _DisagreementError(trial, f"in {variant} it is {error:.1%} off")
-    return Engine(backend, file, variant)
+    return Engine(backend, file, variant, probes.graph_key)

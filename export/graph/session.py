@@ -12,7 +12,7 @@ import numpy as np
 
 from ...toolkit.common.arrays import Arrays, Floats, Pixels
 from ...toolkit.common.errors import FewsightError
-from ...toolkit.common.parallel import usable_cores
+from ...toolkit.common.parallel import keep_after_fork, usable_cores
 
 INPUT, OUTPUT = "pixels", "embedding"
 
@@ -67,8 +67,10 @@ def open_session(graph: Path | bytes, options: Any, provider: str, **settings: A
     import onnxruntime
 
     try:
-        return onnxruntime.InferenceSession(
+        session = onnxruntime.InferenceSession(
             graph, options, [provider], enable_fallback=False, **settings
         )
     except Exception as error:  # Its errors share no base class.
         raise FewsightError(f"ONNX Runtime cannot load the graph: {error}") from error
+    keep_after_fork(session)
+    return session

@@ -11,12 +11,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
+from weakref import WeakSet
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _CONTROL_GROUPS = Path("/sys/fs/cgroup")
+
+_thread_owners: WeakSet[object] = WeakSet()
 
 
 def usable_cores() -> int:
@@ -83,6 +86,22 @@ def let_idle_threads_sleep() -> None:
         os.environ["OMP_NUM_THREADS"] = str(cores)
 
 
+def keep_after_fork(owner: object) -> None:
+    """Never free `owner` in a forked child. It would join native threads that are not there."""
+    _thread_owners.add(owner)
+
+
+def _leak_thread_owners() -> None:
+    import ctypes
+
+    for owner in _thread_owners:  # A list of them would still be freed when the child exits.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(owner))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leak_thread_owners)
+
+
 def ordered_map(
     function: Callable[[Item], Outcome], items: Iterable[Item], workers: int
 ) -> Iterator[Outcome]:
@@ -91,7 +110,11 @@ def ordered_map(
     pool = ThreadPoolExecutor(workers)
     try:
         for item in items:
-            pending.append(pool.submit(function, item))
+            try:
+                future = pool.submit(function, item)
+            except RuntimeError:  # No pool takes work once the main thread has ended.
+                (future := Future()).set_result(function(item))
+            pending.append(future)
             while pending and (len(pending) > 2 * workers or pending[0].done()):
                 yield pending.popleft().result()
         while pending:

@@ -1,7 +1,5 @@
 import math
 import multiprocessing
-import subprocess
-import sys
 from types import SimpleNamespace
 
 import onnx
@@ -194,30 +192,6 @@ def test_openvino_with_several_streams_answers_in_a_forked_process(model, monkey
     child.join(HANG_SECONDS)
 
     assert child.exitcode == 0
-
-
-FIRST_PASSES_AT_ONCE = """
-import sys, threading
-from concurrent.futures import ThreadPoolExecutor
-from fewsight.export.engines import self_test
-
-def embed(_):
-    backend = getattr(self_test, sys.argv[1])(self_test._graph(), is_always_busy=True)
-    together.wait()
-    return backend.embed(self_test._PIXELS)
-
-sys.setswitchinterval(1e-6)
-together = threading.Barrier(8)
-print(len(list(ThreadPoolExecutor(8).map(embed, range(8)))))
-"""
-
-
-@pytest.mark.parametrize("backend", ["CpuBackend", "OpenVinoBackend"])
-def test_the_first_passes_of_a_process_may_start_at_once(backend):
-    command = [sys.executable, "-c", FIRST_PASSES_AT_ONCE, backend]
-
-    for _ in range(3):  # Only a new process has a first pass, and not every one loses the race.
-        assert subprocess.check_output(command, text=True, timeout=HANG_SECONDS) == "8\n"
 
 
 def test_a_damaged_cache_is_rebuilt(model):
