@@ -17,9 +17,14 @@ if TYPE_CHECKING:  # A change that fits no head must not load ONNX.
     from .inspection.draft import InspectionDraft
 
 _PROVISIONAL = (
-    "The last lesson is learnt without its altered views so far. If it was interrupted, the next "
-    "lesson or calibration completes it."
+    "The last lesson is learnt without its altered views so far. If it was interrupted, teach it "
+    "again or calibrate."
 )
+
+
+def is_provisional(manifest: Manifest) -> bool:
+    """Tell whether a version's last lesson still lacks its views."""
+    return _PROVISIONAL in manifest.operating_point.notes
 
 
 def with_references(

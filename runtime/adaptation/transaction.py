@@ -31,7 +31,7 @@ from .names import checked_fields
 from .probes import make_probes
 from .reading import Example, checked_name, read_examples, require_within_limits
 from .settings import CORRECTION_BUDGETS
-from .storing import next_manifest, with_draft, with_references
+from .storing import is_provisional, next_manifest, with_draft, with_references
 
 if TYPE_CHECKING:
     from .embedding import Embedder
@@ -80,6 +80,9 @@ class Transaction:
         self._steps: list[str] = []
         self._renews_probes = False
         self._must_aim = False
+        if change.action in ("teach", "calibrate") and is_provisional(model.manifest):
+            self._draft = self.draft
+            self.note("completed the last lesson")
 
     @cached_property
     def _embed(self) -> Embedder:
@@ -161,6 +164,8 @@ class Transaction:
             elif label is not None:
                 raise FewsightError(f"{source} is already an example of {self.name_of(label)!r}.")
         if not (is_new := np.array([picture not in held for picture in read.pictures], bool)).any():
+            if read.pictures and self.change.action == "teach" and is_provisional(manifest):
+                return  # The interrupted lesson is taught again.
             raise FewsightError("None of the pictures is new and readable, so nothing was changed.")
         embeddings = self._embed(pixels[is_new], int(is_new.sum()), "Embedding examples")
         self.extend(replace(read.keeping(is_new), embeddings=embeddings))

@@ -35,7 +35,7 @@ from .channel import POINTER, Channel, is_url
 from .download import downloaded
 from .lessons import Lessons
 from .matching import describe_faults, match_lessons
-from .publishing import release_of
+from .publishing import open_for_release, release_of
 
 _SHOWN = 10  # names in a warning
 
@@ -78,7 +78,7 @@ def update(
             return done
     if channels := sorted(path.parent for path in Path(source).glob(f"*/{POINTER}")):
         raise FewsightError(f"{source} holds channels.", f"Give one, such as {channels[0]}.")
-    new = StoredModel.open(source)
+    new = open_for_release(source)
     for role in new.manifest.files:
         new.path(role)
     return installer.install(new, release_of(new.manifest))

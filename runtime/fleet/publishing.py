@@ -14,8 +14,10 @@ from filelock import FileLock
 from ...toolkit.common.errors import FewsightError, UsageError
 from ...toolkit.common.files import PARTIAL, digest, write_atomically
 from ...toolkit.common.progress import track
+from ...toolkit.common.validation import StrPath
 from ...toolkit.model.manifest import Manifest, Release
 from ...toolkit.model.storage import MANIFEST, StoredModel
+from ..adaptation.storing import is_provisional
 from .channel import PARTS, POINTER, Channel, Index, Pointer, is_url, part_name
 from .parts import cut_into_parts
 
@@ -43,9 +45,19 @@ def release_of(manifest: Manifest) -> Release:
     return Release(model=manifest.id, digest=digest(json.dumps(contents, sort_keys=True).encode()))
 
 
+def open_for_release(folder: StrPath) -> StoredModel:
+    """Open a model that other devices are to get. None of them would complete a lesson."""
+    if is_provisional((model := StoredModel.open(folder)).manifest):
+        raise FewsightError(
+            f"The last lesson of {folder} is not complete.",
+            "Wait for it, or if it was interrupted, teach it again.",
+        )
+    return model
+
+
 def publish(model: Path, folder: str, channel: str) -> Publication:
     """Write the parts that the channel lacks, and then point it at them in one atomic step."""
-    stored = StoredModel.open(model)
+    stored = open_for_release(model)
     place = _checked_place(folder, channel)
     (place / PARTS).mkdir(parents=True, exist_ok=True)
     with FileLock(place / _LOCK):

@@ -25,6 +25,7 @@ from ...toolkit.model.versions import has_no_classes, read_versions
 from ..adaptation.options import AdaptOptions
 from ..adaptation.pipeline import adapt_as
 from ..adaptation.reading import Example
+from ..adaptation.storing import is_provisional
 from ..adaptation.transaction import Transaction, transaction
 from ..detection.boxes import Detection
 from ..events.steps import Classifier
@@ -174,7 +175,9 @@ class ModelEditor:
             stored = StoredModel.open(self.path) if self._is_stored() else None
             uploads = {name: split_uploads(lesson, stored) for name, lesson in lessons.items()}
             new: dict[str, list[Example]] = {name: [*u.new] for name, u in uploads.items() if u.new}
-            if not (new or correction):
+            has_duplicates = any(u.duplicates for u in uploads.values())
+            is_taught_again = has_duplicates and stored and is_provisional(stored.manifest)
+            if not (new or correction or is_taught_again):
                 raise UsageError(
                     "\n".join(f for u in uploads.values() for f in u.unreadable + u.duplicates)
                 )

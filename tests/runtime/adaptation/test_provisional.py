@@ -14,6 +14,7 @@ from fewsight.runtime.adaptation.transaction import transaction
 from fewsight.toolkit.model.changes import Change
 from fewsight.toolkit.model.history import list_versions
 from fewsight.toolkit.model.storage import StoredModel
+from support.command import fewsight
 from support.drawing import swatch, swatches
 from support.parts import part, parts
 from support.serving import classes_of, serving_by_hand, teach
@@ -89,6 +90,30 @@ def test_a_lesson_that_is_killed_stays_and_the_next_fit_completes_it(own_model, 
     views = [StoredModel.open(m).arrays("views") for m in (killed, own_model)]
     assert views[0]["pictures"].tolist() == views[1]["pictures"].tolist()
     assert views[0]["embeddings"] == pytest.approx(views[1]["embeddings"], abs=1e-4)
+
+
+def teach_by_page(model):
+    with serving_by_hand(model) as client:
+        teach(client, "yellow", YELLOW).raise_for_status()
+
+
+@pytest.mark.parametrize(
+    "again", [lambda m: runtime.add_examples(m, "yellow", YELLOW), teach_by_page, runtime.calibrate]
+)
+def test_a_killed_lesson_is_released_only_after_it_is_taught_again(own_model, tmp_path, again):
+    killed, device, channels = (tmp_path / name for name in ("killed", "device", "channels"))
+    teach_yellow(own_model, lambda: shutil.copytree(own_model, killed))
+    for command in (["publish", killed, channels], ["update", device, killed]):
+        assert "is not complete" in fewsight(*command, status=1).stderr
+
+    again(killed)
+
+    assert list_versions(killed)[0].change == "Completed the last lesson."
+    views = [StoredModel.open(model).arrays("views") for model in (killed, own_model)]
+    assert views[0]["pictures"].tolist() == views[1]["pictures"].tolist()
+    fewsight("publish", killed, channels)
+    with pytest.raises(runtime.FewsightError, match="None of the pictures is new"):
+        runtime.add_examples(killed, "yellow", YELLOW)
 
 
 def test_a_lesson_after_a_killed_one_is_stored_only_when_it_is_whole(own_model, tmp_path):

@@ -75,7 +75,7 @@ class KernelDraft(ModelDraft):
 
     def provisional(self, new: Examples, model: StoredModel) -> ModelDraft | None:
         """Add the examples as anchors, without views. The whitening and the thresholds stay."""
-        if len(new.labels) > MAX_EXAMPLES_PER_CLASS:
+        if len(new.labels) > MAX_EXAMPLES_PER_CLASS or not self.is_provisional:
             return None
         views = with_current_rivals(self.views, model, self.examples, self.names)
         if self.kernel.orientation == "upright":  # The turned ones are spare.
