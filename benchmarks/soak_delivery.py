@@ -108,13 +108,13 @@ def wrong_clock(offset: Callable[[], float], device: Device) -> Iterator[None]:
 
 @contextmanager
 def broker_denies(device: Device) -> Iterator[None]:
-    device.set_broker_rules("topic read #")
+    device.set_broker_rules("pattern read #")
     del device.outputs["MQTT"]
     try:
         yield
         require_alarm(device, "Not authorized")
     finally:
-        device.set_broker_rules("topic #")
+        device.set_broker_rules("pattern #")
         device.outputs["MQTT"] = device.published
 
 

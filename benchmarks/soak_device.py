@@ -159,7 +159,8 @@ class Device:
         self._clock = folder / "clock"
         self._clock.write_bytes(bytes(8))
         self._rules = folder / "rules"
-        self._rules.write_text("topic #\n")
+        # With a `topic` rule, a restarted mosquitto drops what comes before its subscriber is back.
+        self._rules.write_text("pattern #\n")
         settings = "allow_anonymous true", "acl_file rules"
         self.broker = servers.mosquitto(folder, command.free_port(), *settings)
         stack.callback(self.broker.kill)
