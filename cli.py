@@ -25,7 +25,7 @@ from .runtime.web.options import ServeOptions
 from .toolkit.choices import EngineName, Precision
 from .toolkit.common.errors import UsageError, user_message
 from .toolkit.common.flags import WarnOnRepeatedOption, with_flags
-from .toolkit.common.parallel import let_idle_threads_sleep
+from .toolkit.common.parallel import let_idle_threads_sleep, limit_memory_arenas
 from .toolkit.common.progress import is_rank_zero, log
 from .toolkit.common.requester import local_user, requested_by
 from .toolkit.common.terminal import Notices, guarded
@@ -339,6 +339,7 @@ def run(
     """
     from .runtime.station import loop
 
+    limit_memory_arenas()
     raise typer.Exit(not loop.run(model, sources or [], options))
 
 
@@ -361,6 +362,7 @@ def serve(
     """
     from .runtime.web import serving
 
+    limit_memory_arenas()
     raise typer.Exit(not serving.serve(model, source, options))
 
 

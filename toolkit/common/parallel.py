@@ -51,6 +51,18 @@ def release_free_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
+def limit_memory_arenas() -> None:
+    """Have threads share one of glibc's heaps for each core. Call it before they start.
+
+    Each of a station's many threads would otherwise keep the most memory that it ever needed.
+    """
+    import ctypes
+
+    arena_max = -8  # from malloc.h
+    with suppress(AttributeError, OSError, TypeError):  # Only glibc has that function.
+        ctypes.CDLL(None).mallopt(arena_max, usable_cores())
+
+
 def _cpu_quotas() -> Iterator[int]:
     """Yield each CPU quota in cores. With more threads, a container pauses in every period."""
     limits = _group_limits("cpu", ["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"])

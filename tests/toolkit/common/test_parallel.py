@@ -1,4 +1,5 @@
 import os
+import platform
 import subprocess
 import sys
 
@@ -105,3 +106,32 @@ def test_a_command_passes_the_quota_on_to_torch_and_numpy(machine, quota, thread
     parallel.let_idle_threads_sleep()
 
     assert os.environ.get("OMP_NUM_THREADS") == threads
+
+
+HEAPS = """
+import ctypes, threading
+from concurrent.futures import ThreadPoolExecutor
+from fewsight import cli
+try:
+    cli.main()
+finally:
+    together = threading.Barrier(6)
+    list(ThreadPoolExecutor(6).map(lambda _: (bytearray(4096), together.wait()), range(6)))
+    ctypes.CDLL(None).malloc_stats()
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="asks glibc")
+@pytest.mark.parametrize(("command", "is_limited"), [("run", True), ("info", False)])
+def test_a_stations_threads_share_a_heap_for_each_core(tmp_path, command, is_limited):
+    env = {name: value for name, value in os.environ.items() if "MALLOC_" not in name}
+
+    done = subprocess.run(
+        [sys.executable, "-c", HEAPS, command, tmp_path],
+        env=env | {"OMP_NUM_THREADS": "1"},
+        capture_output=True,
+        text=True,
+    )
+
+    assert "Arena 0:" in done.stderr
+    assert ("Arena 1:" not in done.stderr) == is_limited
