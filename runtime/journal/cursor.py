@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 
 from .losses import Losses
 
@@ -58,13 +59,18 @@ class Cursor:
 
     def note_accepted(self, numbers: Collection[int]) -> None:
         """End an offer. What was not accepted waits on, unless it has been dropped meanwhile."""
-        for number, cause in self._dropped_while_offered.items():
-            self.losses.add(number not in numbers, cause)
+        self.count_dropped_offers(but=numbers)
         if accepted := self._offered.intersection(numbers):
             self.last_accepted = self.last_offered = max(accepted)
             self._settle(accepted)
         self._offered.clear()
-        self._dropped_while_offered.clear()
+
+    def count_dropped_offers(self, but: Collection[int] = ()) -> None:
+        """Count as lost what was dropped while it was being sent. This needs no lock."""
+        with suppress(KeyError):
+            while True:
+                number, cause = self._dropped_while_offered.popitem()
+                self.losses.add(number not in but, cause)
 
     def give_up(self, numbers: set[int], cause: str) -> None:
         """Count waiting entries as lost, though they stay in the journal."""

@@ -150,6 +150,8 @@ class Delivery:
         with self._outbox.changed:
             self._outbox.changed.notify_all()
         self._thread.join(_PATIENCE_SECONDS)
+        for cursor in self._cursors.values():  # The last attempt may still be unanswered.
+            cursor.count_dropped_offers()
         in_memory = self._cursors[self._outbox.memory].waiting
         self.losses.add(in_memory, "the run ended before they were sent")
         self.dropped = self.losses.count

@@ -93,6 +93,25 @@ def test_a_receiver_that_always_asks_for_a_pause_does_not_hold_the_exit(box, mon
     assert (sender.waiting, sender.dropped) == (1, 0)
 
 
+def test_a_message_that_is_dropped_and_still_unanswered_at_the_exit_is_counted(box, monkeypatch):
+    monkeypatch.setattr(delivery, "_PATIENCE_SECONDS", 0)
+    is_asked, may_answer = threading.Event(), threading.Event()
+
+    def hang(_):
+        is_asked.set()
+        may_answer.wait()
+        raise ConnectionError("no reply")
+
+    with deliver(box, Receiver(hang, 1)) as sender:
+        box.add(notes([0], 300_000))
+        wait_until(is_asked.is_set)
+        box.add(notes([1], 300_000))
+    may_answer.set()
+    sender._thread.join()
+
+    assert (sender.waiting, sender.dropped, sender.losses.count) == (1, 1, 1)
+
+
 @pytest.mark.parametrize("disk_fails", [False, True])
 @pytest.mark.parametrize("seed", range(3))
 def test_each_message_is_delivered_or_counted_whatever_fails(box, seed, disk_fails):
