@@ -125,7 +125,8 @@ def ordered_map(
             try:
                 future = pool.submit(function, item)
             except RuntimeError:  # No pool takes work once the main thread has ended.
-                (future := Future()).set_result(function(item))
+                future = Future()
+                future.set_result(function(item))
             pending.append(future)
             while pending and (len(pending) > 2 * workers or pending[0].done()):
                 yield pending.popleft().result()
