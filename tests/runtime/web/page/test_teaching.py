@@ -20,6 +20,8 @@ MARKUP = "<img src=x onerror=boom()>"
 
 
 def start_recording(page):
+    # The first frame gives the canvas its shape, which moves the button on a phone.
+    expect(page.locator("#teach-picture canvas")).not_to_have_attribute("width", "640")
     page.locator("#hold").hover()
     with page.expect_response("**/api/takes?"):
         page.mouse.down()
