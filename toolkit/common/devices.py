@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from .errors import FewsightError, UsageError
+from .parallel import call_glibc
 from .progress import log
 
 if TYPE_CHECKING:
@@ -61,13 +62,9 @@ def describe_device(device: torch.device | None) -> str:
 
 def keep_freed_memory() -> None:
     """Keep glibc from returning each large tensor to the kernel, which would clear it anew."""
-    import ctypes
-    import platform
-
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
-        for parameter in (trim_threshold, mmap_threshold):
-            ctypes.CDLL(None).mallopt(parameter, 2**30)
+    trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+    for parameter in (trim_threshold, mmap_threshold):
+        call_glibc("mallopt", parameter, 2**30)
 
 
 def mixed_precision(

@@ -43,12 +43,17 @@ def usable_memory() -> float:
     return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *(n for (n,) in limits)])
 
 
-def release_free_memory() -> None:
-    """Give the system the memory that has been freed, which glibc would keep for this process."""
+def call_glibc(function: str, *arguments: int) -> None:
+    """Call one of glibc's own functions. With any other C library, do nothing."""
     import ctypes
 
-    with suppress(AttributeError, OSError, TypeError):  # Only glibc has that function.
-        ctypes.CDLL(None).malloc_trim(0)
+    with suppress(AttributeError, OSError, TypeError):
+        getattr(ctypes.CDLL(None), function)(*arguments)
+
+
+def release_free_memory() -> None:
+    """Give the system the memory that has been freed, which glibc would keep for this process."""
+    call_glibc("malloc_trim", 0)
 
 
 def limit_memory_arenas() -> None:
@@ -56,11 +61,8 @@ def limit_memory_arenas() -> None:
 
     Each of a station's many threads would otherwise keep the most memory that it ever needed.
     """
-    import ctypes
-
     arena_max = -8  # from malloc.h
-    with suppress(AttributeError, OSError, TypeError):  # Only glibc has that function.
-        ctypes.CDLL(None).mallopt(arena_max, usable_cores())
+    call_glibc("mallopt", arena_max, usable_cores())
 
 
 def _cpu_quotas() -> Iterator[int]:
